@@ -14,14 +14,14 @@ from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks import yardstick
+from benchmarks import baseline_methods
 from trainer import SSDLClassifier
+from trainer.evaluation.metrics import evaluate
 from trainer.experiments import tasks
-from trainer.learning.evaluation import evaluate
-from trainer.learning.settings import Settings
+from trainer.learning.settings import TrainingSettings
 
 # Familiarity and accuracy do not depend on the temperature.
-UNCALIBRATED = Settings(calibrate=False)
+UNCALIBRATED = TrainingSettings(calibrate=False)
 
 
 def data_folder():
@@ -68,7 +68,7 @@ def accuracy_row(name, data, seeds):
         result = evaluate(task.y_test, model.predict_proba(task.X_test), model.classes_)
         alone = percent_right(fit(task.labels_only(), seed, UNCALIBRATED), task)
         ours.append([100 * result.accuracy, alone, 100 * result.calibration_error])
-        for method, score in yardstick.scores(task, seed).items():
+        for method, score in baseline_methods.scores(task, seed).items():
             theirs[method].append(score)
     best = max(theirs, key=lambda method: np.mean(theirs[method]))
     product, alone, calibration = np.mean(ours, axis=0)
@@ -82,8 +82,12 @@ def accuracy_row(name, data, seeds):
 
 def nearest_spectra(task):
     scaler = StandardScaler()
-    search = NearestNeighbors(n_neighbors=5).fit(scaler.fit_transform(yardstick.log_welch(task.X)))
-    return -search.kneighbors(scaler.transform(yardstick.log_welch(task.X_test)))[0].mean(axis=1)
+    search = NearestNeighbors(n_neighbors=5).fit(
+        scaler.fit_transform(baseline_methods.log_welch(task.X))
+    )
+    return -search.kneighbors(scaler.transform(baseline_methods.log_welch(task.X_test)))[0].mean(
+        axis=1
+    )
 
 
 def unknown_row(data, seeds, in_pool):

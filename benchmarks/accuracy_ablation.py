@@ -18,7 +18,7 @@ from firmware_protocol.channels import CHANNELS, to_units
 from simulator import PAPER_MOTION, Day, Printer, Simulation
 from trainer.experiments import printer_tasks, tasks
 from trainer.experiments.cwru import cut
-from trainer.learning.frontend import FrontEnd
+from trainer.features.frontend import FrontEnd
 
 TASKS = {
     **{name: tasks.TASKS[name] for name in ("noisy", "lopsided", "other-load", "attitude")},

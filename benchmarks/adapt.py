@@ -17,17 +17,17 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.year import alerts
-from edge.config import Broker
 from edge.pipeline import Model
+from edge.shared.config import Broker
 from firmware_protocol.channels import CHANNELS
 from firmware_protocol.checkup import checkup_gcode
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Batch, Range
 from firmware_protocol.parts import FAULTS, NORMAL, component
 from simulator import CHECKUP_GEOMETRY, PAPER_MOTION, Day, Printer, Simulation
+from trainer.enrolment.enrol import initialise
 from trainer.store.workspace import Workspace
 from trainer.workflows.adapt import adapt
-from trainer.workflows.enrol import initialise
 from trainer.workflows.train import train
 
 STATES = (NORMAL, *FAULTS[:9])

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from edge.mqtt import Connection
-from edge.recorder import BATCH_S
+from edge.daemon.recorder import BATCH_S
+from edge.shared.mqtt import Connection
 from firmware_protocol.messages import Stored, decode, encode
 from firmware_protocol.topics import EVERY_RIG, Leaf
 from tests.support.broker import Mosquitto

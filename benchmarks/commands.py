@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.prints import sliced_print
-from edge.recorder import BATCH_S
+from edge.daemon.recorder import BATCH_S
 from firmware_protocol.model_file import DETECTOR_STATES
 from firmware_protocol.packets import encode_samples
 from simulator import Day, Printer, Simulation
@@ -24,7 +24,7 @@ from tests.support.broker import Mosquitto
 from tests.support.printer import collect_checkup
 from tests.support.workspace import batch, new_rig
 from trainer.demo.bench import running_bench
-from trainer.workflows.station import Station
+from trainer.rigs.client import RigClient
 
 HOURS = {"hour": 1, "3 days": 72, "month": 720}
 PRINTER, HOUR, BATCH = 77, 360_000, round(100 * BATCH_S)
@@ -114,8 +114,8 @@ def column(name, printing):
         os.sync()
         results = {}
         with (
-            Station(rig.workspace) as station,
-            running_bench(rig, station, Printer.draw(PRINTER), Day.draw(1), speed=1),
+            RigClient(rig.workspace) as rig_client,
+            running_bench(rig, rig_client, Printer.draw(PRINTER), Day.draw(1), speed=1),
         ):
             for label, arguments in commands(folder).items():
                 if label == "rollback":

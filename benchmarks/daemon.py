@@ -36,7 +36,7 @@ def yardstick(stack, folder, rate_hz, counts):
     wire = stack.enter_context(Wire(folder / "plain-tty"))
     process = Process(
         folder / "plain.log",
-        *("benchmarks.daemon_yardstick", FACTORY_FILE, folder / "job.npz", wire.path),
+        *("benchmarks.plain_daemon", FACTORY_FILE, folder / "job.npz", wire.path),
         env={"OPENBLAS_NUM_THREADS": "1"},
     )
     stack.callback(process.start().stop)

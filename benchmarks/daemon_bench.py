@@ -5,9 +5,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.prints import sliced_print
-from edge.mqtt import Connection
 from edge.pipeline.motion import STILL_FACTOR, excitation_level
 from edge.pipeline.windows import for_detector
+from edge.shared.mqtt import Connection
 from firmware_protocol.channels import to_units
 from firmware_protocol.checkup import Geometry, checkup_gcode
 from firmware_protocol.messages import Batch, JournalEntry, State, Stored, Verdict, decode, encode
@@ -20,8 +20,8 @@ from tests.support.inbox import Inbox
 from tests.support.klipper import Klipper, MoonrakerServer
 from tests.support.rig import EdgeProcess, Wire
 from tests.support.waiting import wait_for
+from trainer.enrolment.enrol import initialise
 from trainer.store.workspace import Workspace
-from trainer.workflows.enrol import initialise
 
 PRINTER = Printer.draw(7)
 HEATING_S = 240

@@ -26,10 +26,10 @@ from tests.support.printer import checkup_counts, collect_checkup
 from tests.support.waiting import wait_for
 from tests.support.workspace import a_state, an_alert, batch, new_rig
 from trainer.dashboard import Dashboard
+from trainer.rigs.client import RigClient
+from trainer.server.child import train_apart
 from trainer.store.workspace import Workspace
-from trainer.workflows.child import train_apart
 from trainer.workflows.push import queue_push, rollback_target
-from trainer.workflows.station import Station
 
 DAY = 8_640_000
 BATCH = 250
@@ -234,7 +234,7 @@ def main():
         browser = stack.enter_context(chromium())
         for _, (size, whole) in zip(range(sizes), grow(root), strict=False):
             workspace = Workspace(root)
-            with Dashboard(workspace, Station(workspace), port=0) as dashboard:
+            with Dashboard(workspace, RigClient(workspace), port=0) as dashboard:
                 columns[size] = time_requests(dashboard.url, workspace.rig("delta"), whole)
                 pages[size] = time_page(browser, dashboard.url, whole)
     print(f"| Wall ms (CPU ms) | {' | '.join(columns)} | Peak MB |\n|{'---|' * (len(columns) + 2)}")

@@ -8,7 +8,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from benchmarks import yardstick
+from benchmarks import baseline_methods
 from trainer import SSDLClassifier
 from trainer.experiments import fits, printer_tasks
 from trainer.experiments.budgets import EFFORTS
@@ -34,7 +34,7 @@ def row(name, motion, options):
         ours["product"].append(product(task, seed))
         ours["labels"].append(product(task.labels_only(), seed))
         ours["paper"].append(paper_recipe(task, name, seed, EFFORTS[options.budget])[-1])
-        for method, score in yardstick.scores(task, seed).items():
+        for method, score in baseline_methods.scores(task, seed).items():
             theirs[method].append(score)
     best = max(theirs, key=lambda method: np.mean(theirs[method]))
     errors = 100 - np.mean(ours["product"])

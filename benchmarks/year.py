@@ -18,17 +18,17 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from edge.config import Broker
 from edge.pipeline import Model, Pipeline
+from edge.shared.config import Broker
 from firmware_protocol.channels import CHANNELS, to_units
 from firmware_protocol.checkup import checkup_gcode
 from firmware_protocol.messages import Alert, Batch, Range, State
 from firmware_protocol.parts import COMPONENTS, NORMAL, UNKNOWN
 from simulator import FAMILIES, Day, Printer, Simulation
 from simulator.toolpaths import toolpath
+from trainer.datasets.dataset import Dataset, training_set
+from trainer.enrolment.enrol import initialise
 from trainer.store.workspace import Workspace
-from trainer.workflows.dataset import Dataset, training_set
-from trainer.workflows.enrol import initialise
 from trainer.workflows.push import queue_push
 from trainer.workflows.repair import record_repair
 from trainer.workflows.retrain import retrain
@@ -41,7 +41,7 @@ HEALTHY_TESTS = 9
 
 
 class Year:
-    """It also stands in for the station: the rig takes every model at once."""
+    """It also stands in for the MQTT client: the rig takes every model at once."""
 
     def __init__(self, seed, folder):
         initialise(folder, "delta", existing=Broker())

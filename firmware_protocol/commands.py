@@ -39,7 +39,7 @@ FACTORY_RATE_HZ = 10.0
 FACTORY_BANDWIDTH_HZ = 20
 
 
-class Command(NamedTuple):
+class SensorCommand(NamedTuple):
     register: int
     value: int
 
@@ -47,24 +47,24 @@ class Command(NamedTuple):
         return _PREFIX + bytes([self.register]) + self.value.to_bytes(2, "little")
 
 
-UNLOCK = Command(Register.UNLOCK, 0xB588)
-SAVE = Command(Register.SAVE, 0)
+UNLOCK = SensorCommand(Register.UNLOCK, 0xB588)
+SAVE = SensorCommand(Register.SAVE, 0)
 
 
-def set_rate(rate_hz: float) -> Command:
+def set_rate(rate_hz: float) -> SensorCommand:
     if rate_hz not in RATE_CODES:
         choices = ", ".join(f"{rate:g}" for rate in RATE_CODES)
         raise RigwatchError(f"the sensor has no rate of {rate_hz:g} Hz; choose one of {choices}")
-    return Command(Register.RATE, RATE_CODES[rate_hz])
+    return SensorCommand(Register.RATE, RATE_CODES[rate_hz])
 
 
-def set_bandwidth(bandwidth_hz: int) -> Command:
+def set_bandwidth(bandwidth_hz: int) -> SensorCommand:
     if bandwidth_hz not in BANDWIDTH_CODES:
         choices = ", ".join(map(str, sorted(BANDWIDTH_CODES)))
         raise RigwatchError(
             f"the sensor has no bandwidth of {bandwidth_hz} Hz; choose one of {choices}"
         )
-    return Command(Register.BANDWIDTH, BANDWIDTH_CODES[bandwidth_hz])
+    return SensorCommand(Register.BANDWIDTH, BANDWIDTH_CODES[bandwidth_hz])
 
 
 def bandwidth_for(rate_hz: float) -> int:
@@ -72,14 +72,16 @@ def bandwidth_for(rate_hz: float) -> int:
     return min((hz for hz in BANDWIDTH_CODES if hz > rate_hz), default=max(BANDWIDTH_CODES))
 
 
-def set_content(kinds: Iterable[int] = tuple(MEASUREMENTS)) -> Command:
+def set_content(kinds: Iterable[int] = tuple(MEASUREMENTS)) -> SensorCommand:
     """Choose the packet types of a cycle: by default, the twelve channels and nothing else."""
-    return Command(Register.CONTENT, sum(1 << (kind - PacketType.TIME) for kind in set(kinds)))
+    return SensorCommand(
+        Register.CONTENT, sum(1 << (kind - PacketType.TIME) for kind in set(kinds))
+    )
 
 
-def read_register(register: int) -> Command:
+def read_register(register: int) -> SensorCommand:
     """Ask for a REPLY packet with this register and the next three. It omits the address."""
-    return Command(Register.READ, register)
+    return SensorCommand(Register.READ, register)
 
 
 class CommandParser:
@@ -88,12 +90,14 @@ class CommandParser:
     def __init__(self) -> None:
         self._pending = b""
 
-    def feed(self, data: bytes) -> list[Command]:
+    def feed(self, data: bytes) -> list[SensorCommand]:
         data = self._pending + data
         commands = []
         at = 0
         while (start := data.find(_PREFIX, at)) >= 0 and start + _COMMAND_BYTES <= len(data):
             at = start + _COMMAND_BYTES
-            commands.append(Command(data[start + 2], int.from_bytes(data[at - 2 : at], "little")))
+            commands.append(
+                SensorCommand(data[start + 2], int.from_bytes(data[at - 2 : at], "little"))
+            )
         self._pending = data[max(at, len(data) - _COMMAND_BYTES + 1) :]
         return commands

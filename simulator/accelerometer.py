@@ -5,11 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from simulator.compiled import GRAVITY, TICKS_PER_S, Floats
+from firmware_protocol.arrays import Float64Array
+from simulator.compiled import GRAVITY, TICKS_PER_S
 from simulator.day import Day
 from simulator.printer import Printer
 from simulator.sensing import to_sensor_axes
-from simulator.simulation import BLOCK_TICKS, Run
+from simulator.simulation import BLOCK_TICKS, PrinterRun
 
 RATE_HZ = 3200
 CSV_HEADER = b"#time,accel_x,accel_y,accel_z\n"
@@ -20,7 +21,7 @@ NOISE_G_PER_ROOT_HZ = np.array([290e-6, 290e-6, 430e-6])
 _TICKS_BEHIND = 3
 
 
-class AccelerometerSimulation(Run):
+class AccelerometerSimulation(PrinterRun):
     """Like `Simulation`, with the chip in the BWT901's place, at its angle and on its clock."""
 
     def __init__(
@@ -50,7 +51,7 @@ class AccelerometerSimulation(Run):
         """The true time between samples, with the error of the chip's clock."""
         return self._tick_s * TICKS_PER_S / RATE_HZ
 
-    def read(self, samples: int) -> Floats:
+    def read(self, samples: int) -> Float64Array:
         """The next rows of time, x, y and z, the same however the reads are split."""
         rows = np.empty((samples, 4))
         for start in range(0, samples, BLOCK_TICKS):
@@ -63,7 +64,7 @@ class AccelerometerSimulation(Run):
             block[:, 1:] = STEP_MM_S2 * np.rint(felt / STEP_MM_S2).clip(-MOST_STEPS, MOST_STEPS - 1)
         return rows
 
-    def _felt(self, numbers: NDArray[np.integer]) -> Floats:
+    def _felt(self, numbers: NDArray[np.integer]) -> Float64Array:
         """The specific force at these samples, on a cubic through the four ticks around each."""
         ticks, remainder = np.divmod(numbers * TICKS_PER_S, RATE_HZ)
         first, more = self._ticks - len(self._recent), int(ticks[-1]) + _TICKS_BEHIND - self._ticks
@@ -76,6 +77,6 @@ class AccelerometerSimulation(Run):
         return np.asarray(outer + (x + 1) * (x - 2) * ((x - 1) * b - x * c) / 2)
 
 
-def encode_csv(rows: Floats) -> bytes:
+def encode_csv(rows: Float64Array) -> bytes:
     """Lines as Klipper's ACCELEROMETER_MEASURE writes them under `CSV_HEADER`."""
     return b"%.6f,%.6f,%.6f,%.6f\n" * len(rows) % tuple((rows + 0.0).ravel().tolist())

@@ -7,7 +7,8 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.float64]
+from firmware_protocol.arrays import Float64Array
+
 Rows = NDArray[np.void]
 Vector = tuple[float, float, float]
 Record = Any
@@ -32,22 +33,22 @@ def record(**fields: ArrayLike) -> Record:
 
 
 @compiled
-def vector(array: Floats) -> Vector:
+def vector(array: Float64Array) -> Vector:
     return array[0], array[1], array[2]
 
 
 @compiled
-def row(array: Floats, index: int) -> Vector:
+def row(array: Float64Array, index: int) -> Vector:
     return array[index, 0], array[index, 1], array[index, 2]
 
 
 @compiled
-def store(array: Floats, value: Vector) -> None:
+def store(array: Float64Array, value: Vector) -> None:
     array[0], array[1], array[2] = value
 
 
 @compiled
-def store_row(array: Floats, index: int, value: Vector) -> None:
+def store_row(array: Float64Array, index: int, value: Vector) -> None:
     array[index, 0], array[index, 1], array[index, 2] = value
 
 
@@ -73,7 +74,7 @@ def cross(a: Vector, b: Vector) -> Vector:
 
 
 @compiled
-def transform(matrix: Floats, a: Vector) -> Vector:
+def transform(matrix: Float64Array, a: Vector) -> Vector:
     return dot(row(matrix, 0), a), dot(row(matrix, 1), a), dot(row(matrix, 2), a)
 
 

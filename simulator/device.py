@@ -6,7 +6,7 @@ import numpy as np
 
 from firmware_protocol import commands
 from firmware_protocol.channels import CHANNELS, Counts
-from firmware_protocol.commands import BANDWIDTH_CODES, RATE_CODES, Command, Register
+from firmware_protocol.commands import BANDWIDTH_CODES, RATE_CODES, Register, SensorCommand
 from firmware_protocol.packets import (
     MEASUREMENTS,
     PacketType,
@@ -95,7 +95,7 @@ class Sensor:
         columns = np.isin(CHANNELS, channels)
         return replies + encode_samples(counts[:, columns], channels), counts
 
-    def _obey(self, command: Command) -> None:
+    def _obey(self, command: SensorCommand) -> None:
         register, value = command
         if command == commands.UNLOCK:
             self._unlocked_s = commands.UNLOCKED_FOR_S

@@ -2,9 +2,9 @@
 
 import math
 
+from firmware_protocol.arrays import Float64Array
 from simulator.compiled import (
     GRAVITY,
-    Floats,
     Record,
     Rows,
     Vector,
@@ -228,7 +228,7 @@ def _rocking(sway: Vector) -> Vector:
 
 
 @compiled
-def _look_up(tables: Floats, tower: int, place: float) -> float:
+def _look_up(tables: Float64Array, tower: int, place: float) -> float:
     index = int(place)
     below, above = tables[tower, index], tables[tower, index + 1]
     return float(below + (place - index) * (above - below))

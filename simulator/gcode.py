@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from firmware_protocol.arrays import Float64Array
 from firmware_protocol.errors import RigwatchError
 from simulator import moves
-from simulator.compiled import Floats, Record, Rows, record
+from simulator.compiled import Record, Rows, record
 from simulator.printer import Printer
 from simulator.shapers import Shapers
 
@@ -262,7 +263,7 @@ def _positive(value: float, what: str) -> float:
     return value
 
 
-def _arc(start: Point, end: Point, words: Words, clockwise: bool, unit_mm: float) -> Floats:
+def _arc(start: Point, end: Point, words: Words, clockwise: bool, unit_mm: float) -> Float64Array:
     """The chords that a firmware would cut an arc or a helix into."""
     first, last = complex(*start[:2]), complex(*end[:2])
     if "R" in words and first != last:

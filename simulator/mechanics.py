@@ -11,6 +11,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from firmware_protocol.arrays import Float64Array
 from firmware_protocol.parts import (
     BELT_SLACK_MM,
     ENDS,
@@ -20,7 +21,7 @@ from firmware_protocol.parts import (
     TOWERS,
 )
 from simulator import dynamics
-from simulator.compiled import GRAVITY, Floats, Rows, record
+from simulator.compiled import GRAVITY, Rows, record
 from simulator.day import Day
 from simulator.population import CLAMP_GIVE_M
 from simulator.printer import Printer
@@ -152,7 +153,7 @@ class Mechanics:
         dynamics.run(self._state, commands, loads, motion)
         return motion
 
-    def _belts(self, slack: Floats) -> tuple[Floats, Floats]:
+    def _belts(self, slack: Float64Array) -> tuple[Float64Array, Float64Array]:
         """Each belt's strain, which is negative when it hangs slack, and each tower's friction."""
         printer, toe = self._printer, self._printer.belt_toe
         load = np.divide(self._day.belt_tension_factor, 1 + toe)
@@ -170,7 +171,7 @@ def _motor_damping(printer: Printer) -> float:
 
 
 def _stable_steps(
-    printer: Printer, towers: Floats, arms: Floats, modulus: Floats, tick_s: float
+    printer: Printer, towers: Float64Array, arms: Float64Array, modulus: Float64Array, tick_s: float
 ) -> int:
     """Steps a tick that keep every mode stable, over the bed's middle and its rim.
 

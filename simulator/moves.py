@@ -8,7 +8,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from simulator.compiled import Floats, Record, Rows, Vector, add, compiled, dot, store, vector
+from firmware_protocol.arrays import Float64Array
+from simulator.compiled import Record, Rows, Vector, add, compiled, dot, store, vector
 
 _KEPT = ("acceleration", "corner_speed", "cruise_ratio", "fan", "hotend_c", "bed_c", "shapers")
 MOVE = np.dtype(
@@ -30,7 +31,9 @@ Text = NDArray[np.uint8]
 
 
 @compiled
-def run(text: Text, start: int, modes: Record, words: Floats, moves: Rows) -> tuple[int, int, int]:
+def run(
+    text: Text, start: int, modes: Record, words: Float64Array, moves: Rows
+) -> tuple[int, int, int]:
     """Runs lines until one needs the caller. Returns why, and where that line starts and ends."""
     while start < len(text):
         if modes.moves >= len(moves):
@@ -50,7 +53,7 @@ def run(text: Text, start: int, modes: Record, words: Floats, moves: Rows) -> tu
 
 
 @compiled
-def _read_line(text: Text, at: int, words: Floats) -> tuple[int, int]:
+def _read_line(text: Text, at: int, words: Float64Array) -> tuple[int, int]:
     """Fills `words` by letter, with NaN for those absent. Returns the end and the first letter."""
     words[:] = np.nan
     command, commented, bracketed = -1, False, False
@@ -94,7 +97,7 @@ def _read_number(text: Text, at: int) -> tuple[int, float]:
 
 
 @compiled
-def _set_acceleration(modes: Record, words: Floats) -> int:
+def _set_acceleration(modes: Record, words: Float64Array) -> int:
     """Klipper has one acceleration: S, or the lower of P and T. It ignores either on its own."""
     value = np.minimum(words[P], words[T]) if math.isnan(words[S]) else words[S]
     if value < SMALLEST_SETTING:
@@ -105,7 +108,7 @@ def _set_acceleration(modes: Record, words: Floats) -> int:
 
 
 @compiled
-def _straight(modes: Record, words: Floats, moves: Rows) -> int:
+def _straight(modes: Record, words: Float64Array, moves: Rows) -> int:
     if words[F] < SMALLEST_SETTING:
         return BAD_FEED_RATE
     end, speed, filament = take_move(modes, words)
@@ -119,7 +122,7 @@ def _straight(modes: Record, words: Floats, moves: Rows) -> int:
 
 
 @compiled
-def take_move(modes: Record, words: Floats) -> tuple[Vector, float, float]:
+def take_move(modes: Record, words: Float64Array) -> tuple[Vector, float, float]:
     """A move's end, its speed, and the filament that it feeds."""
     if not math.isnan(words[F]):
         modes.speed = words[F] * modes.unit_mm / 60
@@ -133,7 +136,7 @@ def take_move(modes: Record, words: Floats) -> tuple[Vector, float, float]:
 
 
 @compiled
-def _target(modes: Record, words: Floats, axis: int) -> float:
+def _target(modes: Record, words: Float64Array, axis: int) -> float:
     if math.isnan(words[X + axis]):
         return float(modes.position[axis])
     base = modes.position[axis] if modes.relative else modes.origin[axis]
@@ -153,7 +156,9 @@ def line(modes: Record, end: Vector, speed: float, filament_per_mm: float, moves
 
 
 @compiled
-def lines(modes: Record, ends: Floats, speed: float, filament_per_mm: float, moves: Rows) -> int:
+def lines(
+    modes: Record, ends: Float64Array, speed: float, filament_per_mm: float, moves: Rows
+) -> int:
     for end in ends:
         if line(modes, vector(end), speed, filament_per_mm, moves) != DONE:
             return OUT_OF_REACH

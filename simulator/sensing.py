@@ -5,12 +5,12 @@ import math
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from firmware_protocol.arrays import Float64Array
 from firmware_protocol.channels import CHANNELS, SCALES, Counts
 from firmware_protocol.parts import TOWER_ANGLES_DEG
 from simulator.compiled import (
     GRAVITY,
     TICKS_PER_S,
-    Floats,
     Record,
     Rows,
     Vector,
@@ -45,7 +45,7 @@ BED_FIELD_FALLS_M = 0.06
 DRIFT_TURNS_S = 4 * 3600.0
 
 
-def to_sensor_axes(printer: Printer, day: Day) -> Floats:
+def to_sensor_axes(printer: Printer, day: Day) -> Float64Array:
     """The matrix that turns a vector from the printer's axes into the sensor's."""
     mount_deg = np.add(printer.sensor_mount_deg, day.mount_shift_deg)
     return np.asarray(Rotation.from_euler("xyz", mount_deg, degrees=True).as_matrix().T)

@@ -6,8 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from firmware_protocol.arrays import Float64Array
 from firmware_protocol.errors import RigwatchError
-from simulator.compiled import Floats, Rows, compiled
+from simulator.compiled import Rows, compiled
 
 SHAPER_TYPES = ("zv", "mzv", "zvd", "ei", "2hump_ei", "3hump_ei")
 LOWEST_HZ = 10.0
@@ -34,7 +35,7 @@ class Shaper:
         if not 0 <= self.damping_ratio <= 0.3:
             raise RigwatchError(f"the damping ratio is {self.damping_ratio:g}; use 0 to 0.3")
 
-    def impulses(self) -> tuple[Floats, Floats]:
+    def impulses(self) -> tuple[Float64Array, Float64Array]:
         """Weights that sum to one, and delays in seconds whose weighted mean is zero."""
         if not self.hz:
             return np.ones(1), np.zeros(1)
@@ -71,7 +72,7 @@ def _undamped_weights(kind: str) -> tuple[float, ...]:
 
 
 @lru_cache(maxsize=64)
-def taps(shaper: Shaper, tick_s: float) -> tuple[Floats, Floats]:
+def taps(shaper: Shaper, tick_s: float) -> tuple[Float64Array, Float64Array]:
     """The impulses as weights on whole ticks, and how many ticks ago each applies."""
     weights, delays = shaper.impulses()
     ticks, part = np.divmod(delays / tick_s, 1)
@@ -80,7 +81,9 @@ def taps(shaper: Shaper, tick_s: float) -> tuple[Floats, Floats]:
 
 
 @compiled
-def shape(plain: Rows, first: int, axis: int, weights: Floats, ago: Floats, shaped: Rows) -> None:
+def shape(
+    plain: Rows, first: int, axis: int, weights: Float64Array, ago: Float64Array, shaped: Rows
+) -> None:
     """Sets one axis of `shaped`, whose first row is row `first` of `plain`."""
     for tick in range(len(shaped)):
         here = plain[first + tick]["position"][axis]

@@ -14,7 +14,7 @@ from simulator.mechanics import Mechanics
 from simulator.planner import Planner
 from simulator.printer import Printer
 from simulator.sensing import Sensing
-from simulator.table import Table
+from simulator.table import Tabletop
 from simulator.toolhead import Toolhead
 
 OTHER_FAULTS = ("fan", "drag", "hotend")
@@ -24,7 +24,7 @@ BLOCK_TICKS = 4000
 _SETTLING_TICKS = 2000
 
 
-class Run:
+class PrinterRun:
     """The printer through one recording, whatever its sensor. It starts at home, cold and at rest.
 
     `faults` maps states to severities, where 1 is the paper's: 4.5 mm of belt, 0.175 mm of play.
@@ -41,7 +41,7 @@ class Run:
         toolhead_rng, self._sensor_rng, table_rng = printer.rng(b"", day.seed).spawn(3)
         self._planner = Planner(printer, speed_factor, self._tick_s)
         self._toolhead = Toolhead(printer, day, self._tick_s, toolhead_rng)
-        self._table = Table(day, self._tick_s, table_rng)
+        self._table = Tabletop(day, self._tick_s, table_rng)
         self._mechanics = Mechanics(printer, day, self._tick_s)
         self.faults = checked_faults(faults)
 
@@ -86,7 +86,7 @@ class Run:
         return commands, loads, self._mechanics.advance(commands, loads)
 
 
-class Simulation(Run):
+class Simulation(PrinterRun):
     """The BWT901's samples. Its bandwidth defaults to what the daemon sets."""
 
     def __init__(

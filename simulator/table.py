@@ -12,7 +12,7 @@ KNOCK_S = (0.005, 0.03)
 STROKE_S = (0.01, 0.15)
 
 
-class Table:
+class Tabletop:
     def __init__(self, day: Day, tick_s: float, rng: np.random.Generator) -> None:
         self._rng = rng
         self._state = record(

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from simulator.compiled import Floats
+from firmware_protocol.arrays import Float64Array
 from simulator.printer import Printer
 
 MOTOR_POINTS = 128
@@ -14,14 +14,14 @@ CYCLES_PER_TURN = 50
 
 
 @lru_cache(maxsize=4)
-def draw_tolerances(printer: Printer) -> dict[str, Floats]:
+def draw_tolerances(printer: Printer) -> dict[str, Float64Array]:
     """Errors by rod, and tables by tower: over one motor cycle, or along the whole rail."""
     rng = printer.rng(b"tolerances")
     cycle = np.linspace(0, 1, MOTOR_POINTS + 1)
     rail = np.linspace(0, printer.height_mm / 1000 + printer.rod_length + 0.01, RAIL_POINTS)
     build, teeth, waviness = printer.roughness
 
-    def waves(along: Floats, lengths: Floats, heights: Floats) -> Floats:
+    def waves(along: Float64Array, lengths: Float64Array, heights: Float64Array) -> Float64Array:
         """For each tower, a sum of sines with about these heights and any phase."""
         drawn = heights * rng.uniform(0.5, 1.5, (3, 1, len(lengths)))
         phases = rng.uniform(0, 2 * np.pi, drawn.shape)

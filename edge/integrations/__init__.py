@@ -1,12 +1,12 @@
 """Other programs that the rig talks to."""
 
-from edge.config import Config
 from edge.integrations.base import Host, Integration, StartsCheckups
 from edge.integrations.home_assistant import HomeAssistant
 from edge.integrations.moonraker import Moonraker
 from edge.integrations.moonraker_link import Link
 from edge.integrations.phone import Phone, sender_name
-from edge.prints import PRINTS_FILE, Prints
+from edge.shared.config import Config
+from edge.shared.prints import PRINTS_FILE, Prints
 from edge.storage.state_file import StateFile
 
 __all__ = ["Host", "Integration", "StartsCheckups", "integrations_for"]

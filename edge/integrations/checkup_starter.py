@@ -12,8 +12,8 @@ from edge.integrations.moonraker_api import (
     PRINTING,
     Answer,
     Api,
-    Status,
-    Toolhead,
+    KlipperStatus,
+    ToolheadStatus,
     log_refusal,
 )
 from firmware_protocol.checkup import USUAL_CRUISE_RATIO, Geometry, Limits, checkup_gcode
@@ -64,7 +64,7 @@ class CheckupStarter:
         if self._request and now_s - self._request.since_s > LAPSE_S:
             self.end(self._request.if_it_lapses)
 
-    def on_status(self, status: Status, asked_s: float, now_s: float) -> None:
+    def on_status(self, status: KlipperStatus, asked_s: float, now_s: float) -> None:
         if (request := self._request) is None or asked_s < request.since_s:
             return
         if request.sent:
@@ -78,7 +78,7 @@ class CheckupStarter:
         elif status.configfile.settings is not None:
             self._send(request, status, now_s)
 
-    def _send(self, request: _Request, status: Status, now_s: float) -> None:
+    def _send(self, request: _Request, status: KlipperStatus, now_s: float) -> None:
         def finished(answer: Answer) -> None:
             log_refusal(answer)
             self._host.listen(answer.now_s + LINGER_S)
@@ -95,7 +95,7 @@ class CheckupStarter:
             request.sent, request.since_s, request.if_it_lapses = True, now_s, _UNCONFIRMED
             self._host.listen(now_s + LONGEST_CHECKUP_S)
 
-    def _geometry(self, toolhead: Toolhead) -> Geometry:
+    def _geometry(self, toolhead: ToolheadStatus) -> Geometry:
         low, high = toolhead.axis_minimum or [], toolhead.axis_maximum or []
         if min(len(low), len(high)) < 3 or not toolhead.max_velocity:
             raise RigwatchError("Klipper does not report the printer's size; update Klipper")
@@ -111,7 +111,7 @@ class CheckupStarter:
         )
 
 
-def _limits(status: Status) -> Limits:
+def _limits(status: KlipperStatus) -> Limits:
     ratio = status.toolhead.minimum_cruise_ratio
     return Limits(
         status.toolhead.max_accel or 0,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from edge.report import alert_name
+from edge.shared.report import alert_name
 from firmware_protocol.messages import Alert
 
 

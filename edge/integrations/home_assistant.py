@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from edge.config import Config
 from edge.integrations.base import Integration, Publish
 from edge.pipeline.status import BLIND_STATES
+from edge.shared.config import Config
 from firmware_protocol.messages import (
     ONLINE,
     Acknowledge,

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
+from edge.installer.klipper_macros import CHECKUP_MACRO
 from edge.integrations.base import Host
 from edge.integrations.console import Console
-from edge.integrations.moonraker_api import NOT_READY, PRINTING, MacroRun, Status
-from edge.klipper_macros import CHECKUP_MACRO
+from edge.integrations.moonraker_api import NOT_READY, PRINTING, KlipperStatus, MacroRun
 from edge.pipeline import UNSCORED
-from edge.report import baseline_line
+from edge.shared.report import baseline_line
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Checkup, State
 from firmware_protocol.wording import FAULT_SCORE, checkup_lines
@@ -51,7 +51,7 @@ class MacroRuns:
             if self._seen and not self._seen.running:
                 self._console.say(_SUBJECT, [self._why_unseen()])
 
-    def on_status(self, status: Status, now_s: float) -> bool:
+    def on_status(self, status: KlipperStatus, now_s: float) -> bool:
         """Returns whether the print is to be cancelled now."""
         self.tick(now_s)
         if status.state == NOT_READY:  # A run that was cut short asks for nothing.

@@ -9,7 +9,7 @@ import logging
 import math
 import time
 
-from edge.config import MoonrakerSettings
+from edge.installer.klipper_macros import ANNOUNCEMENT
 from edge.integrations.base import Done, Host, Integration
 from edge.integrations.checkup_starter import CheckupStarter
 from edge.integrations.console import Console
@@ -24,7 +24,7 @@ from edge.integrations.moonraker_api import (
     UNAUTHORIZED,
     Answer,
     Api,
-    Status,
+    KlipperStatus,
     console_gcode,
     console_line,
     log_refusal,
@@ -32,8 +32,8 @@ from edge.integrations.moonraker_api import (
 from edge.integrations.moonraker_link import Link
 from edge.integrations.print_log import PrintLog
 from edge.integrations.shaper_guard import REPORT_MARK, ShaperGuard
-from edge.klipper_macros import ANNOUNCEMENT
-from edge.prints import Prints
+from edge.shared.config import MoonrakerSettings
+from edge.shared.prints import Prints
 from edge.storage.state_file import StateFile
 from firmware_protocol.messages import Alert, Checkup, State
 
@@ -189,7 +189,7 @@ class Moonraker(Integration):
             log.info("cancelling the print, as its check-up asked")
             self._api.call("printer.print.cancel", now_s, log_refusal)
 
-    def _tell_console(self, status: Status, now_s: float) -> None:
+    def _tell_console(self, status: KlipperStatus, now_s: float) -> None:
         if status.state == NOT_READY:
             self._has_respond = None
             return
@@ -207,7 +207,7 @@ class Moonraker(Integration):
                 log.warning("did not pause the print: %s", NO_ANSWER)
         self._starter.tick(now_s)
 
-    def _pause(self, alert_id: str, status: Status, now_s: float) -> None:
+    def _pause(self, alert_id: str, status: KlipperStatus, now_s: float) -> None:
         if status.state == PRINTING and now_s >= self._no_pause_until_s:
             if not self._api.call("printer.print.pause", now_s, log_refusal):
                 return
@@ -216,7 +216,7 @@ class Moonraker(Integration):
             self._console.add(alert_id, "Pausing the print.")
         del self._pause_wanted[alert_id]
 
-    def _follow_our_pause(self, status: Status, now_s: float) -> None:
+    def _follow_our_pause(self, status: KlipperStatus, now_s: float) -> None:
         """However long the pause lasts, the quiet time runs from its end."""
         if self._our_pause_s is not None:
             self._no_pause_until_s = now_s + QUIET_AFTER_RESUME_S

@@ -64,7 +64,7 @@ class _PauseResume(Struct, frozen=True):
     is_paused: bool | None = None
 
 
-class Toolhead(Struct, frozen=True):
+class ToolheadStatus(Struct, frozen=True):
     axis_minimum: list[float] | None = None
     axis_maximum: list[float] | None = None
     max_velocity: float | None = None
@@ -99,7 +99,7 @@ class _Gcode(Struct, frozen=True):
     commands: dict[str, Any] | None = None
 
 
-class Status(Struct, frozen=True):
+class KlipperStatus(Struct, frozen=True):
     """Klipper leaves out, or gives as null, whatever is not configured."""
 
     webhooks: _Stated = _Stated()
@@ -107,7 +107,7 @@ class Status(Struct, frozen=True):
     gcode_move: _GcodeMove = _GcodeMove()
     pause_resume: _PauseResume = _PauseResume()
     idle_timeout: _Stated = _Stated()
-    toolhead: Toolhead = Toolhead()
+    toolhead: ToolheadStatus = ToolheadStatus()
     gcode: _Gcode = _Gcode()
     configfile: _Configfile = _Configfile()
     macro: MacroRun = msgspec.field(default=MacroRun(), name=_MACRO)
@@ -144,7 +144,7 @@ class Status(Struct, frozen=True):
 
 
 class Snapshot(Struct, frozen=True):
-    status: Status = Status()
+    status: KlipperStatus = KlipperStatus()
     eventtime: float = 0
     """Klipper's monotonic clock."""
 

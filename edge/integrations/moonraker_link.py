@@ -11,7 +11,7 @@ from websockets.exceptions import WebSocketException
 from websockets.sync.client import ClientConnection, connect
 from websockets.sync.connection import Connection
 
-from edge.config import MoonrakerSettings
+from edge.shared.config import MoonrakerSettings
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import one_line
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from edge.integrations.apprise_process import Notice
-from edge.report import alert_name
+from edge.shared.report import alert_name
 from edge.storage.state_file import Versioned
 from firmware_protocol.messages import Alert
 
@@ -28,7 +28,7 @@ class Entry(msgspec.Struct):
     """For each address's digest, the names under which it has heard of the alert."""
 
 
-class Ledger(Versioned, kw_only=True):
+class NoticeLog(Versioned, kw_only=True):
     entries: dict[str, Entry] = {}  # noqa: RUF012 (msgspec copies it)
 
 
@@ -39,7 +39,7 @@ class Due(NamedTuple):
 
 
 class Notices:
-    def __init__(self, sender: str, addresses: Sequence[str], ledger: Ledger) -> None:
+    def __init__(self, sender: str, addresses: Sequence[str], ledger: NoticeLog) -> None:
         self.ledger = ledger
         self.muted = False
         self._sender = sender

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from edge.integrations import apprise_process
 from edge.integrations.base import Integration
-from edge.integrations.notices import Due, Ledger, Notices
+from edge.integrations.notices import Due, NoticeLog, Notices
 from edge.storage.state_file import StateFile
 from firmware_protocol.messages import Alert, State
 
@@ -28,7 +28,7 @@ def sender_name(rig: str) -> str:
 class Phone(Integration):
     def __init__(self, sender: str, addresses: Sequence[str], path: Path) -> None:
         self._addresses = list(dict.fromkeys(addresses))
-        self._file = StateFile(path, Ledger)
+        self._file = StateFile(path, NoticeLog)
         self._notices = Notices(sender, self._addresses, self._file.load())
         self._lock = threading.Lock()
         self._news = threading.Event()

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from edge.integrations.moonraker_api import PAUSED, PRINTING, Status
-from edge.prints import Prints
+from edge.integrations.moonraker_api import PAUSED, PRINTING, KlipperStatus
+from edge.shared.prints import Prints
 from firmware_protocol.messages import Alert, Print, PrintAlert, one_line
 
 MOST_PRINTS = 100
@@ -68,7 +68,7 @@ class PrintLog:
             if alert.kind != "test":
                 self._heard.setdefault(alert.id, _Heard(alert, -math.inf))
 
-    def on_status(self, status: Status, eventtime: float, now_s: float, now: float) -> None:
+    def on_status(self, status: KlipperStatus, eventtime: float, now_s: float, now: float) -> None:
         """`eventtime` is Klipper's clock, `now_s` our monotonic one, and `now` the wall clock."""
         stats = status.print_stats
         if stats.state is None:  # Klipper is away, and may yet say how the print went.
@@ -100,7 +100,7 @@ class PrintLog:
             self._save(self._prints)
 
     def _progress(
-        self, record: Print, status: Status, now_s: float, until_s: float
+        self, record: Print, status: KlipperStatus, now_s: float, until_s: float
     ) -> dict[str, Any]:
         printing_s = max(status.print_stats.print_duration or 0.0, record.printing_s)
         watched_s = min(printing_s - record.printing_s, self._unspent_s)

@@ -7,7 +7,7 @@ import math
 import re
 
 from edge.integrations.console import Console
-from edge.integrations.moonraker_api import NOT_READY, PRINTING, Status
+from edge.integrations.moonraker_api import NOT_READY, PRINTING, KlipperStatus
 from firmware_protocol.checkup import shaper_gcode
 
 REPORT_MARK = "shaper_freq_"
@@ -38,7 +38,7 @@ class ShaperGuard:
         if self._reported_hz == {"x": 0, "y": 0} and least_s < now_s - self._reported_s < most_s:
             self._due_s, self._warned = now_s + GRACE_S, False
 
-    def on_status(self, status: Status, now_s: float) -> str | None:
+    def on_status(self, status: KlipperStatus, now_s: float) -> str | None:
         """The G-code to send now, if any."""
         if status.state == NOT_READY:  # Klipper starts with the configured shaper.
             self._due_s, self._reported_hz = None, {}

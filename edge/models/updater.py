@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from edge.config import Config
-from edge.models.shelf import Shelf, outcome_of
-from edge.models.trial import Crashed, Interrupted, try_out
+from edge.daemon.worker import Worker
+from edge.models.model_folder import ModelFolder, outcome_of
+from edge.models.smoke_test import Crashed, Interrupted, try_out
 from edge.pipeline import Model
-from edge.worker import Worker
+from edge.shared.config import Config
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Chunk, Manifest, ModelOutcome, SignedManifest
 from firmware_protocol.model_file import MAX_MODEL_BYTES
@@ -32,9 +32,11 @@ class News(NamedTuple):
 
 
 class Updater:
-    def __init__(self, config: Config, shelf: Shelf, tell: Callable[[News], None]) -> None:
+    def __init__(
+        self, config: Config, model_folder: ModelFolder, tell: Callable[[News], None]
+    ) -> None:
         self._config = config
-        self._shelf = shelf
+        self._model_store = model_folder
         self._tell = tell
         self._model: Model | None = None
         self._told: News | None = None
@@ -44,9 +46,11 @@ class Updater:
         self._worker = Worker("models", self._attend)
 
     def start(self) -> News:
-        self._model = self._shelf.start_up()
+        self._model = self._model_store.start_up()
         self._worker.start()
-        return News(self._model, self._shelf.record.sequence, self._shelf.record.outcome)
+        return News(
+            self._model, self._model_store.record.sequence, self._model_store.record.outcome
+        )
 
     def offer(self, message: SignedManifest | Chunk) -> None:
         """What is turned away while a model is being tried will be sent again."""
@@ -73,7 +77,7 @@ class Updater:
         return now_s + _ABANDONED_S
 
     def _take_manifest(self, signed: SignedManifest) -> None:
-        manifest, record = signed.manifest, self._shelf.record
+        manifest, record = signed.manifest, self._model_store.record
         try:
             self._authenticate(signed)
         except RigwatchError as refusal:
@@ -113,9 +117,9 @@ class Updater:
         if not 0 < manifest.size <= MAX_MODEL_BYTES:
             size = f"{manifest.size} bytes and the limit is {MAX_MODEL_BYTES}"
             self._refuse(manifest, f"the model is empty or too large: it has {size}; train another")
-        elif manifest.sha256 in self._shelf.record.crashed:
+        elif manifest.sha256 in self._model_store.record.crashed:
             self._refuse(manifest, "the model crashed before and is not tried again; train another")
-        elif (data := self._shelf.file(manifest.sha256)) is not None:
+        elif (data := self._model_store.file(manifest.sha256)) is not None:
             self._decide(manifest, lambda: data)
         else:
             self._assembly = Assembly(manifest)
@@ -126,30 +130,32 @@ class Updater:
         try:
             data = file()
             try_out(data)
-            self._model = self._shelf.install(manifest.sequence, manifest.sha256, data)
+            self._model = self._model_store.install(manifest.sequence, manifest.sha256, data)
         except Interrupted:
             return
         except RigwatchError as refusal:
             if isinstance(refusal, Crashed):
-                self._shelf.condemn(manifest.sha256)
+                self._model_store.condemn(manifest.sha256)
             self._refuse(manifest, refusal)
         else:
-            self._report(self._shelf.record.outcome)
+            self._report(self._model_store.record.outcome)
 
     def _refuse(self, manifest: Manifest, reason: object) -> None:
         self._assembly = None
         outcome = outcome_of(manifest.sequence, manifest.sha256, reason)
-        self._shelf.note(sequence=manifest.sequence, outcome=outcome, loading=None, attempts=0)
+        self._model_store.note(
+            sequence=manifest.sequence, outcome=outcome, loading=None, attempts=0
+        )
         self._report(outcome)
 
     def _fall_back(self, model: Model, reason: object) -> None:
-        if model is self._model and (sha256 := self._shelf.record.current) is not None:
-            self._shelf.withdraw(sha256, reason, crashed=True)
-            self._model = self._shelf.start_up()
-            self._report(self._shelf.record.outcome)
+        if model is self._model and (sha256 := self._model_store.record.current) is not None:
+            self._model_store.withdraw(sha256, reason, crashed=True)
+            self._model = self._model_store.start_up()
+            self._report(self._model_store.record.outcome)
 
     def _report(self, outcome: ModelOutcome | None) -> None:
-        news = News(self._model, self._shelf.record.sequence, outcome)
+        news = News(self._model, self._model_store.record.sequence, outcome)
         if news != self._told:
             if outcome is not None and not outcome.accepted:
                 log.warning("refused model %s: %s", outcome.model, outcome.reason)

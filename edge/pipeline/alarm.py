@@ -1,12 +1,12 @@
 """The alarm policy for running motion: evidence raises alerts, and long health clears them."""
 
 from edge.pipeline import findings
-from edge.pipeline.alerts import AlertBook, Ledger
+from edge.pipeline.alerts import AlertBook, SavedAlerts
 from edge.pipeline.evidence import Evidence
 from edge.pipeline.judges import Judge, Opinion
 from edge.pipeline.model import Model
 from edge.pipeline.policy import WEAR_BECOMES_FAULT_SEVERITY, Sensitivity
-from edge.pipeline.stream import Stream
+from edge.pipeline.stream import InertialStream
 from firmware_protocol.messages import Alert
 from firmware_protocol.parts import COMPONENTS, component
 
@@ -18,8 +18,8 @@ class Alarm:
         self,
         model: Model,
         judge: Judge,
-        stream: Stream,
-        ledger: Ledger,
+        stream: InertialStream,
+        ledger: SavedAlerts,
         book: AlertBook,
         sensitivity: Sensitivity,
     ) -> None:

@@ -41,7 +41,7 @@ class Finding:
     """False for a fault that a cold check-up can miss, such as a bad fan."""
 
 
-class Ledger(msgspec.Struct, kw_only=True):
+class SavedAlerts(msgspec.Struct, kw_only=True):
     """All that must survive a restart."""
 
     version: int = SNAPSHOT_VERSION
@@ -71,10 +71,10 @@ def stable_id(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
-def restore(snapshot: bytes) -> Ledger:
+def restore(snapshot: bytes) -> SavedAlerts:
     fix = "delete it to start with no alerts raised"
     try:
-        ledger = msgspec.json.decode(snapshot, type=Ledger)
+        ledger = msgspec.json.decode(snapshot, type=SavedAlerts)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise RigwatchError(f"the saved alert state is damaged ({error}); {fix}") from None
     if ledger.version > SNAPSHOT_VERSION:
@@ -94,7 +94,7 @@ def _slot(state: str) -> str:
 class AlertBook:
     """Each method returns the alerts that it changed."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: SavedAlerts) -> None:
         self._ledger = ledger
         self._raised = ledger.raised
 

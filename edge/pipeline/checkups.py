@@ -3,14 +3,14 @@
 from msgspec.structs import replace
 
 from edge.pipeline import findings
-from edge.pipeline.alerts import AlertBook, Ledger, stable_id
+from edge.pipeline.alerts import AlertBook, SavedAlerts, stable_id
 from edge.pipeline.detector import Detector
 from edge.pipeline.measure import UnmeasurableError, measure
 from edge.pipeline.model import Model
 from edge.pipeline.own_baseline import OwnBaseline
 from edge.pipeline.policy import RETENSIONED_PERCENT, Sensitivity
-from edge.pipeline.recogniser import Run
-from edge.pipeline.scoring import Score, looks_loose, score, tower_readings
+from edge.pipeline.recogniser import CheckupRun
+from edge.pipeline.scoring import CheckupScore, looks_loose, score, tower_readings
 from edge.pipeline.status import NO_BASELINE, NO_MODEL, UNSCORED, WITHOUT_BASELINE, WITHOUT_MODEL
 from firmware_protocol.baseline import Baseline, Measurement
 from firmware_protocol.errors import RigwatchError
@@ -26,7 +26,7 @@ _NO_GYRO = "this sensor has no gyro, so it often misses a loose joint and cannot
 
 class Checkups:
     def __init__(
-        self, ledger: Ledger, book: AlertBook, sensitivity: Sensitivity, own: OwnBaseline
+        self, ledger: SavedAlerts, book: AlertBook, sensitivity: Sensitivity, own: OwnBaseline
     ) -> None:
         self._ledger, self._book, self._sensitivity = ledger, book, sensitivity
         self.own = own
@@ -41,7 +41,7 @@ class Checkups:
 
     def take(
         self,
-        run: Run,
+        run: CheckupRun,
         ranges: tuple[Range, ...],
         rate_hz: float,
         has_gyro: bool,
@@ -109,7 +109,7 @@ class Checkups:
         """The printer has been worked on, so the latest check-up no longer describes it."""
         self._latest = self._ledger.checkup = self._ledger.health = None
 
-    def _score(self, measurement: Measurement) -> Score:
+    def _score(self, measurement: Measurement) -> CheckupScore:
         assert self._model and self._card and self.detector
         threshold = self._card.checkup_threshold - self._sensitivity.log_odds
         return score(self.detector, self._model.card.states, threshold, measurement)

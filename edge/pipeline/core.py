@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from edge.pipeline.alerts import BLIND, LINK, MACHINE_KINDS, AlertBook, Ledger, restore
+from edge.pipeline.alerts import BLIND, LINK, MACHINE_KINDS, AlertBook, SavedAlerts, restore
 from edge.pipeline.checkups import Checkups
 from edge.pipeline.coverage import Coverage
 from edge.pipeline.model import Model
@@ -19,7 +19,7 @@ from edge.pipeline.status import (
     WITHOUT_MODEL,
     Status,
 )
-from edge.pipeline.stream import Stream
+from edge.pipeline.stream import InertialStream
 from edge.pipeline.watch import Event, Watch
 from firmware_protocol.baseline import DETECTOR_RATE_HZ, Baseline
 from firmware_protocol.channels import Samples
@@ -48,7 +48,7 @@ class Pipeline:
         if not low <= sensitivity <= high:
             raise RigwatchError(f"sensitivity must be from {low:g} to {high:g}, not {sensitivity}")
         self._sensitivity = Sensitivity(sensitivity)
-        self._ledger = Ledger() if snapshot is None else restore(snapshot)
+        self._ledger = SavedAlerts() if snapshot is None else restore(snapshot)
         self._book = AlertBook(self._ledger)
         own = own_baseline or OwnBaseline()
         self._checkups = Checkups(self._ledger, self._book, self._sensitivity, own)
@@ -97,7 +97,7 @@ class Pipeline:
             events += self.finish()
         if self._watch is None or self._layout is None:
             shared = (self._ledger, self._book, self._checkups, self._coverage, self._sensitivity)
-            self._watch = Watch(Stream(channels, rate), rate_hz, *shared)
+            self._watch = Watch(InertialStream(channels, rate), rate_hz, *shared)
             self._watch.use(self.model)
         self._layout, self._fed_at = (channels, rate_hz), now
         self._expected = (recording, start + len(samples))

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.pipeline.model import Floats, Model
+from edge.pipeline.model import Model
+from firmware_protocol.arrays import Float32Array
 from firmware_protocol.baseline import (
     USUAL_RESONANCE_HZ,
     Baseline,
@@ -33,12 +34,12 @@ _TINY = 1e-30
 class Answers:
     """A row for each window, or one row for a check-up."""
 
-    probabilities: Floats
+    probabilities: Float32Array
     """Over the card's states."""
-    novelty: Floats
-    loose: Floats
-    severity: Floats
-    features: Floats | None = None
+    novelty: Float32Array
+    loose: Float32Array
+    severity: Float32Array
+    features: Float32Array | None = None
 
     def log_odds(self) -> NDArray[np.float64]:
         """Of any fault, known or not, against none."""
@@ -75,7 +76,7 @@ class Detector:
         self._inputs = self._setting(self._references[has_gyro], has_gyro, whole=False)
         self._inputs["axes"] = np.array(mounting.axes, np.float32)
 
-    def windows(self, windows: Floats) -> Answers:
+    def windows(self, windows: Float32Array) -> Answers:
         """(windows, 6, samples), in the sensor's axes: the next ones in which the printer moves."""
         batches = []
         for first in range(0, len(windows), _BATCH):
@@ -105,7 +106,7 @@ class Detector:
         """Another kind of sensor sits elsewhere and reads otherwise, so it is a last resort."""
         return tuple(each for each in self.baseline if each.has_gyro == has_gyro) or self.baseline
 
-    def _setting(self, reference: Baseline, has_gyro: bool, whole: bool) -> dict[str, Floats]:
+    def _setting(self, reference: Baseline, has_gyro: bool, whole: bool) -> dict[str, Float32Array]:
         healthy = mean_sweeps(reference)
         log_hz = healthy[1][:, 0].mean() if healthy else np.log(USUAL_RESONANCE_HZ)
         has_gyro = has_gyro and all(each.has_gyro for each in reference)

@@ -6,7 +6,7 @@ from typing import Literal
 from edge.pipeline.alerts import Finding
 from edge.pipeline.evidence import Suspect
 from edge.pipeline.policy import WEAR_BELOW_SEVERITY
-from edge.pipeline.scoring import Score
+from edge.pipeline.scoring import CheckupScore
 from firmware_protocol.messages import Range, TowerReading
 from firmware_protocol.parts import PARTS, UNKNOWN, component, describe
 
@@ -38,7 +38,10 @@ def from_motion(
 
 
 def from_checkup(
-    suspect: Suspect, score: Score, towers: tuple[TowerReading, ...], ranges: tuple[Range, ...]
+    suspect: Suspect,
+    score: CheckupScore,
+    towers: tuple[TowerReading, ...],
+    ranges: tuple[Range, ...],
 ) -> Finding:
     evidence = f"a check-up scored {score.health:.0f} and {_resemblance(suspect)}"
     part = PARTS.get(suspect.state)

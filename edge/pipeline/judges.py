@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from edge.pipeline import policy
 from edge.pipeline.channel_check import LARGEST
 from edge.pipeline.detector import Detector
-from edge.pipeline.model import Floats, Model
+from edge.pipeline.model import Model
 from edge.pipeline.motion import STILL_FACTOR, excitation_level
 from edge.pipeline.status import NOT_NUMBERS, WITHOUT_BASELINE, Status
 from edge.pipeline.windows import columns, detector_length, for_detector, inertial_columns
+from firmware_protocol.arrays import Float32Array
 from firmware_protocol.baseline import DETECTOR_RATE_HZ, DETECTOR_WINDOW, Mounting
 from firmware_protocol.channels import ACCELERATION, INERTIAL, Samples
 from firmware_protocol.model_file import IDLE_BELOW_G
@@ -99,7 +100,7 @@ class ClassifierJudge(MotionOnly):
         self.restart()
 
     def restart(self) -> None:
-        self._expected: Floats | float = 1.0
+        self._expected: Float32Array | float = 1.0
 
     def opinions(self, windows: Samples, moving: Mask) -> Sequence[Opinion]:
         card = self._card
@@ -128,7 +129,7 @@ class ClassifierJudge(MotionOnly):
                 opinions.append(Opinion(label, confidence, UNKNOWN, step, unknown))
         return opinions
 
-    def _filter(self, probabilities: Floats) -> Floats:
+    def _filter(self, probabilities: Float32Array) -> Float32Array:
         """One step of a hidden Markov model's forward pass: a machine's state changes rarely."""
         persistence = self._card.persistence
         if not persistence:
@@ -142,7 +143,7 @@ class ClassifierJudge(MotionOnly):
 
 def fault_matrix(
     states: Sequence[str], names: Sequence[str] | None, ends_told_apart: Sequence[str]
-) -> tuple[tuple[str, ...], Floats]:
+) -> tuple[tuple[str, ...], Float32Array]:
     """What alerts may name, and the matrix that adds the states' probabilities up to those.
 
     A rod's two ends count as one unless they were told apart. `normal` adds to none.

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.pipeline.motion import excitation_level
-from edge.pipeline.recogniser import CLEAR_CORRELATION, SPACING_TOLERANCE, Run
+from edge.pipeline.recogniser import CLEAR_CORRELATION, SPACING_TOLERANCE, CheckupRun
 from edge.pipeline.strokes import best_axes
-from edge.pipeline.sweeps import Response, fit_sweep
+from edge.pipeline.sweeps import ResonancePeak, fit_sweep
 from edge.pipeline.windows import detector_length, for_detector
 from firmware_protocol.baseline import Measurement, Mounting, SweepResponse
 from firmware_protocol.checkup import (
@@ -46,7 +46,7 @@ class UnmeasurableError(RigwatchError):
     """A check-up was recognised but cannot be measured. The message says why."""
 
 
-def measure(run: Run, rate_hz: float, has_gyro: bool) -> Measurement | None:
+def measure(run: CheckupRun, rate_hz: float, has_gyro: bool) -> Measurement | None:
     """None for a print that resembled the stroke pattern by chance."""
     gravity = run.samples[:, :3].mean(0, dtype=np.float64)
     axes = best_axes(np.median([match.covariance for match in run.patterns.values()], 0), gravity)
@@ -83,9 +83,9 @@ def measure(run: Run, rate_hz: float, has_gyro: bool) -> Measurement | None:
 
 def _sweeps(
     samples: NDArray[np.float64], lost: NDArray[np.bool_], centres: dict[int, float], rate_hz: float
-) -> list[list[tuple[Response, float]]]:
+) -> list[list[tuple[ResonancePeak, float]]]:
     """For each tower, the sweeps that were made as commanded, with the uncertainty of each."""
-    towers: list[list[tuple[Response, float]]] = [[] for _ in TOWERS]
+    towers: list[list[tuple[ResonancePeak, float]]] = [[] for _ in TOWERS]
     spans = list(pairwise(centres.items()))
     period = float(np.median([(b - a) / (last - first) for (first, a), (last, b) in spans]))
     per_s = period / PERIOD_S
@@ -115,7 +115,7 @@ def _sweeps(
 
 
 def _combine(
-    sweeps: list[tuple[Response, float]],
+    sweeps: list[tuple[ResonancePeak, float]],
 ) -> tuple[float, float, float, NDArray[np.float64]]:
     """One tower's resonance, its uncertainty, its gain and its cross-spectra."""
     responses = [response for response, _ in sweeps]

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from firmware_protocol.arrays import Float32Array
 from firmware_protocol.baseline import USUAL_RESONANCE_HZ
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.model_file import (
@@ -24,8 +24,6 @@ from firmware_protocol.model_file import (
     TestWindow,
     version_of,
 )
-
-Floats = NDArray[np.float32]
 
 FACTORY_FILE = Path(__file__).with_name("factory.onnx")
 
@@ -61,22 +59,24 @@ class Model:
         """The detector that is installed with rigwatch. It holds no baseline."""
         return cls(FACTORY_FILE.read_bytes())
 
-    def run(self, windows: Floats) -> tuple[Floats, Floats]:
+    def run(self, windows: Float32Array) -> tuple[Float32Array, Float32Array]:
         """A classifier's probabilities and familiarity for (windows, channels, samples)."""
         probabilities, familiarity = self._in_batches(self._outputs, windows)
         return probabilities, familiarity
 
-    def features(self, windows: Floats) -> Floats:
+    def features(self, windows: Float32Array) -> Float32Array:
         return self._in_batches([FEATURES], windows)[0]
 
-    def call(self, outputs: Sequence[str], inputs: Mapping[str, Floats]) -> list[Floats]:
+    def call(
+        self, outputs: Sequence[str], inputs: Mapping[str, Float32Array]
+    ) -> list[Float32Array]:
         try:
-            answers: list[Floats] = self._session.run(outputs, inputs)
+            answers: list[Float32Array] = self._session.run(outputs, inputs)
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise RigwatchError(f"the model does not run ({_gist(error)}); {_FIX}") from None
         return answers
 
-    def _in_batches(self, outputs: list[str], windows: Floats) -> list[Floats]:
+    def _in_batches(self, outputs: list[str], windows: Float32Array) -> list[Float32Array]:
         if windows.shape[1:] != self._shape or len(windows) == 0:
             raise RigwatchError(
                 f"the model takes one or more windows of shape {self._shape}, not {windows.shape}"
@@ -88,7 +88,7 @@ class Model:
         window = np.ascontiguousarray(windows, np.float32)
         return self.call(outputs, {INPUT: window, **self.blank_inputs})
 
-    def _blank_inputs(self) -> dict[str, Floats]:
+    def _blank_inputs(self) -> dict[str, Float32Array]:
         shapes = {
             port.name: port.shape for port in self._session.get_inputs() if port.name != INPUT
         }
@@ -121,7 +121,7 @@ class Model:
                 )
 
 
-def blank_inputs(shapes: Mapping[str, Sequence[int]]) -> dict[str, Floats]:
+def blank_inputs(shapes: Mapping[str, Sequence[int]]) -> dict[str, Float32Array]:
     """A detector's inputs besides the window: no context, no baseline, and a sensor not turned."""
     inputs = {name: np.zeros(shape, np.float32) for name, shape in shapes.items() if name != INPUT}
     inputs["axes"] = np.eye(3, dtype=np.float32)

@@ -27,7 +27,7 @@ _CHUNK_S = 120
 
 
 @dataclass(frozen=True)
-class Run:
+class CheckupRun:
     """The samples of one check-up, whole or not. Sample numbers count from the stream's start."""
 
     start: int
@@ -50,7 +50,7 @@ class Change:
     at: int
     """The sample number at which that became known."""
     active: bool
-    run: Run | None = None
+    run: CheckupRun | None = None
     """None as it begins, and if a single pattern was all that it came to."""
 
 
@@ -192,7 +192,7 @@ class Recogniser:
         lost[[index - start for index in self._lost if start <= index < stop]] = True
         samples = self._blocks[0][start - self._first : stop - self._first]
         self._expected_until = np.inf
-        return Change(at, False, Run(start, samples, lost, patterns))
+        return Change(at, False, CheckupRun(start, samples, lost, patterns))
 
 
 def _periods_apart(first: Match, second: Match, period: float) -> int:

@@ -18,7 +18,7 @@ _UNSURE_LOG_ODDS = 3.0
 
 
 @dataclass(frozen=True)
-class Score:
+class CheckupScore:
     health: float
     suspects: list[Suspect]
     """The loosest last."""
@@ -38,7 +38,7 @@ class Score:
 
 def score(
     detector: Detector, states: tuple[str, ...], threshold: float, measurement: Measurement
-) -> Score:
+) -> CheckupScore:
     answers = detector.checkup(measurement)
     threshold -= 0 if detector.baseline else policy.UNCOMPARED_LOG_ODDS
     excess = float(answers.log_odds()[0]) - threshold
@@ -59,12 +59,14 @@ def score(
     if excess < 0:
         health = 100 - (100 - HEALTHY_SCORE) * max(0.0, 1 + excess / _UNSURE_LOG_ODDS)
         cleared = None if excess < -policy.CLEARING_LOG_ODDS else frozenset[str]()
-        return Score(round(health, 1), [], severity, cleared, rods)
+        return CheckupScore(round(health, 1), [], severity, cleared, rods)
     found = sorted(suspects(shares), key=lambda suspect: severity[suspect.state])
     absent = {state for state, share in shares.items() if share < policy.CLEARING_SHARE}
     if found[-1].state == UNKNOWN:
         absent = set()
-    return Score(_health(severity[found[-1].state]), found, severity, frozenset(absent), rods)
+    return CheckupScore(
+        _health(severity[found[-1].state]), found, severity, frozenset(absent), rods
+    )
 
 
 def _health(severity: float) -> float:
@@ -76,7 +78,9 @@ def _health(severity: float) -> float:
     return min(round(FAULT_SCORE * 0.5 ** (worn - 1), 1), FAULT_SCORE - 0.1)
 
 
-def looks_loose(found: Score, measurement: Measurement, baseline: Baseline) -> tuple[str, ...]:
+def looks_loose(
+    found: CheckupScore, measurement: Measurement, baseline: Baseline
+) -> tuple[str, ...]:
     """With no baseline, the towers are each other's, since a delta's three are built alike.
 
     A loose joint lowers a resonance too, so a tower counts only if the network names no part.

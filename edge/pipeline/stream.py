@@ -42,7 +42,7 @@ class ChannelNews:
 Step = Windows | Scraps | Change | ChannelNews
 
 
-class Stream:
+class InertialStream:
     def __init__(self, channels: Sequence[str], rate_hz: float) -> None:
         self.channels, self.rate_hz = channels, rate_hz
         self.timeline = Timeline()

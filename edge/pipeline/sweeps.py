@@ -27,7 +27,7 @@ _CYCLE_STARTS_S = np.concatenate([[0], np.cumsum(1 / _CYCLES_HZ)])
 
 
 @dataclass(frozen=True)
-class Response:
+class ResonancePeak:
     resonance_hz: float
     peak_gain: float
     unexplained: float
@@ -40,7 +40,7 @@ class Response:
 
 def fit_sweep(
     samples: NDArray[np.floating], times_s: NDArray[np.float64], direction: NDArray[np.float64]
-) -> Response:
+) -> ResonancePeak:
     """`samples` is (samples, 6) in the printer's axes, at `times_s` since the sweep began."""
     phase = 2 * np.pi * np.interp(times_s, _CYCLE_STARTS_S, np.arange(len(_CYCLE_STARTS_S)))
     hats = _hats(times_s)
@@ -65,7 +65,7 @@ def fit_sweep(
     by_band = amplitudes.reshape(SWEEP_BANDS, -1, 6)
     bands = np.array_split(rest, SWEEP_BANDS)
     along_rest, along = rest[:, :3] @ direction, centred[:, :3] @ direction
-    return Response(
+    return ResonancePeak(
         resonance_hz=float(np.exp(centre)),
         peak_gain=float(np.average(gain, weights=weights)),
         unexplained=float(along_rest @ along_rest / (along @ along + 1e-12)),

@@ -1,7 +1,7 @@
 """Follows one stream: has its windows and check-ups judged, and says so when they cannot be."""
 
 from edge.pipeline.alarm import Alarm
-from edge.pipeline.alerts import BLIND, LINK, AlertBook, Ledger
+from edge.pipeline.alerts import BLIND, LINK, AlertBook, SavedAlerts
 from edge.pipeline.channel_check import Expected
 from edge.pipeline.checkups import Checkups
 from edge.pipeline.coverage import Coverage
@@ -23,7 +23,7 @@ from edge.pipeline.status import (
     Status,
     mismatch,
 )
-from edge.pipeline.stream import ChannelNews, Scraps, Stream, Windows
+from edge.pipeline.stream import ChannelNews, InertialStream, Scraps, Windows
 from firmware_protocol.channels import Samples
 from firmware_protocol.messages import Alert, Checkup, Verdict
 from firmware_protocol.model_file import IDLE_BELOW_G
@@ -39,9 +39,9 @@ _REPAIRED = "the printer was worked on while it ran; run it again"
 class Watch:
     def __init__(
         self,
-        stream: Stream,
+        stream: InertialStream,
         given_rate_hz: float | None,
-        ledger: Ledger,
+        ledger: SavedAlerts,
         book: AlertBook,
         checkups: Checkups,
         coverage: Coverage,

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from edge.sensor.conditions import OK, Condition
-from edge.sensor.rate import SILENT_S, Block
+from edge.sensor.rate import SILENT_S, SampleBlock
 from edge.sensor.reader import Reading
 from firmware_protocol.channels import ACCELERATION, MM_S2_PER_G, SCALES
 from firmware_protocol.cycles import Run
@@ -88,7 +88,7 @@ class AccelerometerLink:
         """Whether the chip is not being read."""
         self._heard_s = -math.inf
 
-    def take(self, reading: Reading) -> list[Block]:
+    def take(self, reading: Reading) -> list[SampleBlock]:
         """A problem stands until samples come, however long it is to the next check-up."""
         if reading.port_problem is not None:
             self.condition, self.works = reading.port_problem, False
@@ -96,11 +96,11 @@ class AccelerometerLink:
             self.condition, self.works, self._heard_s = OK, True, reading.at_s
         self.resting = reading.at_s - self._heard_s > SILENT_S
         return [
-            Block(run.counts, run.channels, RATE_HZ, reading.at_s, run.after_gap)
+            SampleBlock(run.counts, run.channels, RATE_HZ, reading.at_s, run.after_gap)
             for run in reading.runs
         ]
 
-    def finish(self) -> list[Block]:
+    def finish(self) -> list[SampleBlock]:
         return []
 
     def pace(self, wanted: int, window: int) -> None:

@@ -15,12 +15,12 @@ import msgspec
 import numpy as np
 from websockets.exceptions import WebSocketException
 
-from edge.config import MoonrakerSettings, SensorSettings
 from edge.integrations.moonraker_link import open_socket
 from edge.sensor.accelerometer import LOWEST_CHIP_RATE_HZ, Resampler, Rows
 from edge.sensor.conditions import Condition
 from edge.sensor.rate import SILENT_S
 from edge.sensor.reader import LONGEST_WAIT_S, Pace, Reading
+from edge.shared.config import MoonrakerSettings, SensorSettings
 from firmware_protocol.cycles import Run
 from firmware_protocol.decoder import Counters
 from firmware_protocol.errors import RigwatchError

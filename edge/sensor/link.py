@@ -2,12 +2,12 @@
 
 import math
 
-from edge.config import SensorSettings
 from edge.sensor import conditions
 from edge.sensor.conditions import Condition
-from edge.sensor.rate import SILENT_S, Block, RateTracker
+from edge.sensor.rate import SILENT_S, RateTracker, SampleBlock
 from edge.sensor.reader import Pace, Reading
 from edge.sensor.setup import Setup
+from edge.shared.config import SensorSettings
 from firmware_protocol.decoder import Counters
 
 _PLUG_IN_S = 5.0
@@ -45,10 +45,10 @@ class SensorLink:
     def command(self, now_s: float) -> bytes | None:
         return self.setup.due(now_s)
 
-    def finish(self) -> list[Block]:
+    def finish(self) -> list[SampleBlock]:
         return self.tracker.finish()
 
-    def take(self, reading: Reading) -> list[Block]:
+    def take(self, reading: Reading) -> list[SampleBlock]:
         now_s, before, self.counters = reading.at_s, self.counters, reading.counters
         cycles = self.counters.samples - before.samples
         cycles += self.counters.dropped_cycles - before.dropped_cycles

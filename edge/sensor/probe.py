@@ -19,7 +19,7 @@ _MOST_ARRIVALS = 2000
 
 
 @dataclass
-class Heard:
+class ProbeResult:
     decoder: Decoder = field(default_factory=Decoder)
     channels: tuple[str, ...] = ()
     _arrivals: list[tuple[float, int]] = field(default_factory=list)
@@ -40,7 +40,9 @@ class Heard:
                 self._arrivals.append((at_s, sum(len(run.counts) for run in runs)))
 
 
-def listen(port: Port, seconds: float, heard: Heard, keep: Callable[[bytes], object] = len) -> None:
+def listen(
+    port: Port, seconds: float, heard: ProbeResult, keep: Callable[[bytes], object] = len
+) -> None:
     """`heard` holds what came even if the port is lost or the user interrupts."""
     deadline_s = time.monotonic() + seconds
     while (left_s := deadline_s - time.monotonic()) > 0:
@@ -49,8 +51,8 @@ def listen(port: Port, seconds: float, heard: Heard, keep: Callable[[bytes], obj
         heard.add(data, time.monotonic())
 
 
-def probe(path: str, baud: int, seconds: float) -> Heard:
-    heard = Heard()
+def probe(path: str, baud: int, seconds: float) -> ProbeResult:
+    heard = ProbeResult()
     with closing(Port(path, baud)) as port:
         listen(port, seconds, heard)
     return heard

@@ -28,7 +28,7 @@ _MOST_HELD = 30_000
 _MOST_POINTS = 64
 
 
-class Block(NamedTuple):
+class SampleBlock(NamedTuple):
     counts: Counts
     channels: tuple[str, ...]
     rate_hz: float
@@ -37,7 +37,7 @@ class Block(NamedTuple):
     after_gap: bool
 
 
-class _Piece(NamedTuple):
+class _TimedRead(NamedTuple):
     at_s: float
     waited_s: float
     """Since the piece before."""
@@ -65,7 +65,7 @@ class RateTracker:
         self.rate_hz: float | None = None
         self._wanted_hz = wanted_hz
         self._speed = clock_speed
-        self._held: list[_Piece] = []
+        self._held: list[_TimedRead] = []
         self._doubted_at_s: float | None = None
         self._measure_for_s = MEASURE_S
         self._behind_s = 0.0
@@ -76,11 +76,11 @@ class RateTracker:
     def settled(self) -> bool:
         return self.rate_hz is not None and self._doubted_at_s is None
 
-    def add(self, at_s: float, runs: Sequence[Run], cycles: int) -> list[Block]:
+    def add(self, at_s: float, runs: Sequence[Run], cycles: int) -> list[SampleBlock]:
         """Call for every read of the port, empty ones too."""
         elapsed_s, self._asked_at_s = at_s - self._asked_at_s, at_s
         if runs:
-            self._held.append(_Piece(at_s, at_s - self._heard_at_s, cycles, runs))
+            self._held.append(_TimedRead(at_s, at_s - self._heard_at_s, cycles, runs))
             self._heard_at_s = at_s
         elif at_s - self._heard_at_s > SILENT_S:
             return self.finish()
@@ -92,7 +92,7 @@ class RateTracker:
             return self._release(old, self.rate_hz)
         return self._measure()
 
-    def finish(self) -> list[Block]:
+    def finish(self) -> list[SampleBlock]:
         """The stream has stopped: release all, and measure afresh when it resumes."""
         measured = self._estimate(self._evidence()) if self._held and not self.settled else None
         if self.rate_hz is not None and (measured is None or measured not in RATE_CODES):
@@ -115,11 +115,11 @@ class RateTracker:
             self._doubted_at_s, self._measure_for_s = None, MEASURE_S
         return self._doubted_at_s is None
 
-    def _evidence(self) -> list[_Piece]:
+    def _evidence(self) -> list[_TimedRead]:
         since_s = -math.inf if self._doubted_at_s is None else self._doubted_at_s
         return [piece for piece in self._held if piece.at_s > since_s]
 
-    def _measure(self) -> list[Block]:
+    def _measure(self) -> list[SampleBlock]:
         pieces = self._evidence()
         if sum(piece.cycles for piece in pieces) > _MOST_HELD:
             return self._settle(self._estimate(pieces) or self._wanted_hz)
@@ -134,7 +134,7 @@ class RateTracker:
             rate_hz = self._estimate(pieces)
         return self._settle(rate_hz or self._wanted_hz)
 
-    def _estimate(self, pieces: Sequence[_Piece]) -> float | None:
+    def _estimate(self, pieces: Sequence[_TimedRead]) -> float | None:
         if not (measured := measured_rate([(piece.at_s, piece.cycles) for piece in pieces])):
             return None
         measured /= self._speed
@@ -149,7 +149,7 @@ class RateTracker:
         known = self.rate_hz
         return known if known and same_rate(known, measured) else float(f"{measured:.3g}")
 
-    def _settle(self, rate_hz: float) -> list[Block]:
+    def _settle(self, rate_hz: float) -> list[SampleBlock]:
         blocks = []
         if self._held and self.rate_hz is not None and self.rate_hz != rate_hz:
             blocks = self._release(self._change_point(self.rate_hz, rate_hz), self.rate_hz)
@@ -166,7 +166,7 @@ class RateTracker:
         lead = np.cumsum([0, *(piece.cycles - between * piece.waited_s for piece in self._held)])
         return int(lead.argmax() if old_hz > new_hz else lead.argmin())
 
-    def _release_to_pause(self, rate_hz: float) -> list[Block]:
+    def _release_to_pause(self, rate_hz: float) -> list[SampleBlock]:
         period_s = 1 / (rate_hz * self._speed)
         pauses = [piece.waited_s - piece.cycles * period_s for piece in self._held]
         longest = int(np.argmax(pauses))
@@ -180,11 +180,11 @@ class RateTracker:
             self._after_gap = True
         return blocks
 
-    def _release(self, count: int, rate_hz: float) -> list[Block]:
+    def _release(self, count: int, rate_hz: float) -> list[SampleBlock]:
         blocks = []
         for piece in self._held[:count]:
             for run in piece.runs:
                 after_gap, self._after_gap = run.after_gap or self._after_gap, False
-                blocks.append(Block(run.counts, run.channels, rate_hz, piece.at_s, after_gap))
+                blocks.append(SampleBlock(run.counts, run.channels, rate_hz, piece.at_s, after_gap))
         del self._held[:count]
         return blocks

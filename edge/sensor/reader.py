@@ -6,9 +6,9 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import NamedTuple
 
-from edge.config import SensorSettings
 from edge.sensor.conditions import Condition
 from edge.sensor.port import Port, PortError, stable_name
+from edge.shared.config import SensorSettings
 from firmware_protocol.decoder import Counters, Decoder, Run
 from firmware_protocol.packets import CYCLE_BYTES, PACKET_BYTES
 

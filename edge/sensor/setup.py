@@ -8,7 +8,7 @@ from edge.sensor import conditions
 from edge.sensor.conditions import Condition
 from firmware_protocol import commands
 from firmware_protocol.channels import CHANNELS
-from firmware_protocol.commands import RATE_CODES, SAVE, UNLOCK, Command, Register
+from firmware_protocol.commands import RATE_CODES, SAVE, UNLOCK, Register, SensorCommand
 
 _TAKES_EFFECT_S = 1.0
 _TRY_AGAIN_S = 60.0
@@ -33,7 +33,7 @@ class Setup:
         self._wanted_hz = wanted_hz
         self._speed = clock_speed
         self._bandwidth = commands.set_bandwidth(commands.bandwidth_for(wanted_hz))
-        self._script: deque[Command] = deque()
+        self._script: deque[SensorCommand] = deque()
         self._send_at_s = self._judge_at_s = 0.0
         self._done = _Done.NOTHING
         self._reply: int | None = None
@@ -109,6 +109,6 @@ class Setup:
         rate = commands.set_rate(self._wanted_hz)
         self._write(commands.set_content(), self._bandwidth, rate, save=save)
 
-    def _write(self, *settings: Command, save: bool) -> None:
+    def _write(self, *settings: SensorCommand, save: bool) -> None:
         for command in (*settings, SAVE) if save else settings:
             self._script += (UNLOCK, command)

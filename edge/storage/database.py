@@ -25,10 +25,10 @@ _DISK_FAULTS = {
 
 
 class DiskError(Exception):
-    """Nothing was changed; try later. `Database.problem` says why."""
+    """Nothing was changed; try later. `RecoveringDatabase.problem` says why."""
 
 
-class Database:
+class RecoveringDatabase:
     """Opens on first use. A damaged file is set aside, and its readable rows start a new one."""
 
     def __init__(

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from edge.storage.database import Database, DiskError
+from edge.storage.database import DiskError, RecoveringDatabase
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import JournalEntry, decode, encode
 
@@ -27,7 +27,7 @@ _TABLES = {
 
 class Journal:
     def __init__(self, path: Path) -> None:
-        self.database = Database(path, _PRAGMAS, _TABLES, self._opened)
+        self.database = RecoveringDatabase(path, _PRAGMAS, _TABLES, self._opened)
         self.entries: dict[str, bytes] = {}
         """Messages by id, oldest first."""
         self.notes: bytes | None = None

@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from edge.recorder import Cut
+from edge.daemon.recorder import Cut
+from edge.daemon.worker import Worker
 from edge.storage.journal import Journal
 from edge.storage.spool import Spool
 from edge.storage.uplink import Uplink
-from edge.worker import Worker
 from firmware_protocol.messages import JournalEntry, Range, Stored
 from firmware_protocol.topics import Leaf
 

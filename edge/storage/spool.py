@@ -12,7 +12,7 @@ from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from edge.storage.database import Database, DiskError
+from edge.storage.database import DiskError, RecoveringDatabase
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import MAX_MESSAGE_BYTES, Batch, Range, decode, encode
 
@@ -53,7 +53,7 @@ def _size(span: Range) -> int:
 
 class Spool:
     def __init__(self, path: Path, max_bytes: int) -> None:
-        self.database = Database(path, _PRAGMAS, _TABLES, self._opened)
+        self.database = RecoveringDatabase(path, _PRAGMAS, _TABLES, self._opened)
         self._max_bytes = max_bytes
         self._memory: dict[Range, tuple[bytes, float]] = {}
         """Each batch's message, and when it must be on the disk."""

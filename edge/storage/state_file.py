@@ -7,8 +7,8 @@ from typing import Generic, Protocol, TypeVar
 
 import msgspec
 
-from edge.files import write_atomically
-from edge.worker import Worker
+from edge.daemon.worker import Worker
+from edge.shared.files import write_atomically
 
 log = logging.getLogger(__name__)
 

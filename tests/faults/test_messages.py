@@ -1,6 +1,6 @@
 import random
 
-from edge.mqtt import Connection
+from edge.shared.mqtt import Connection
 from firmware_protocol.messages import (
     MAX_MESSAGE_BYTES,
     ONLINE,

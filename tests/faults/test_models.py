@@ -10,7 +10,7 @@ from firmware_protocol.topics import Leaf
 from tests.support.graphs import WILD_COUNT, need_a_crash, tiny_model
 from tests.support.site import Site
 from tests.support.waiting import wait_for
-from trainer.workflows.enrol import initialise
+from trainer.enrolment.enrol import initialise
 from trainer.workflows.push import queue_push
 
 FIRST, SECOND = tiny_model(name=1), tiny_model(name=2, padding=500_000)

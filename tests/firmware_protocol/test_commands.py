@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firmware_protocol import commands
-from firmware_protocol.commands import Command, CommandParser, Register
+from firmware_protocol.commands import CommandParser, Register, SensorCommand
 from firmware_protocol.errors import RigwatchError
 
 
@@ -29,7 +29,10 @@ def test_settings_that_the_sensor_lacks_are_refused():
         commands.set_bandwidth(50)
 
 
-@given(st.lists(st.builds(Command, st.integers(0, 255), st.integers(0, 65535))), st.integers(1, 9))
+@given(
+    st.lists(st.builds(SensorCommand, st.integers(0, 255), st.integers(0, 65535))),
+    st.integers(1, 9),
+)
 def test_the_parser_finds_commands_among_other_bytes(sent, size):
     wire = b"".join(b"\x00\xff" + command.to_bytes() for command in sent)
     parser = CommandParser()

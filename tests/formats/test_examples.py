@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from edge import control
-from edge.config import load_config
-from edge.daemon import BASELINE_FILE
+from edge.daemon import control
+from edge.daemon.service import BASELINE_FILE
 from edge.pipeline import Model, OwnBaseline, Pipeline
+from edge.shared.config import load_config
 from edge.storage.state_file import StateFile
 from firmware_protocol.channels import CHANNELS
 from firmware_protocol.messages import Verdict
@@ -25,9 +25,9 @@ from tests.support.broker import Listener, Mosquitto
 from tests.support.rig import EdgeProcess, Wire
 from tests.support.waiting import wait_for
 from tests.support.workspace import new_rig
+from trainer.rigs.client import RigClient
 from trainer.store.workspace import Workspace
 from trainer.workflows.files import import_file
-from trainer.workflows.station import Station
 
 HERE = Path(__file__).parent
 
@@ -69,11 +69,13 @@ def test_the_pis_spool_journal_and_models(example, contents, tmp_path):
     with Mosquitto(tmp_path / "broker") as broker, Wire(tmp_path / "port") as wire:
         rig.workspace.save(replace(rig.workspace.settings, broker=broker.settings))
         with (
-            Station(rig.workspace, collect=True) as station,
+            RigClient(rig.workspace, collect=True) as rig_client,
             EdgeProcess(tmp_path / "pi", wire.path, rig.config_path, broker={"port": broker.port}),
         ):
             wait_for(lambda: rig.samples.totals()[1] == before + SPOOLED, "the spooled samples")
-            state = wait_for(lambda: (s := station.state(rig.name)) and s.model and s, "the model")
+            state = wait_for(
+                lambda: (s := rig_client.state(rig.name)) and s.model and s, "the model"
+            )
     assert [[state.model, state.sequence, "accepted"]] == contents["pushes"]
     assert [alert.id for alert in state.alerts] == [contents["alerts"][0][0]]
 

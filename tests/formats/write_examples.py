@@ -30,11 +30,11 @@ from tests.support.printer import checkup_counts
 from tests.support.rig import EdgeProcess, Wire
 from tests.support.waiting import wait_for
 from tests.support.workspace import an_alert, batch, new_rig
+from trainer.rigs.client import RigClient
 from trainer.store.models import Decision
 from trainer.store.workspace import Workspace
 from trainer.workflows.files import export_file, import_file
 from trainer.workflows.push import await_answer, queue_push
-from trainer.workflows.station import Station
 
 SPOOLED = 900
 
@@ -73,14 +73,16 @@ def run_pi(rig, scratch, model):
     """Leaves a model, a baseline, a mute, an alert and samples that no collector has taken."""
     with (
         Wire(scratch / "port") as wire,
-        Station(rig.workspace, deliver=True) as station,
+        RigClient(rig.workspace, deliver=True) as rig_client,
         EdgeProcess(scratch / "pi", wire.path, rig.config_path) as daemon,
     ):
-        wait_for(lambda: station.state(rig.name))
-        await_answer(station, rig, queue_push(rig, model))
-        station.ask(rig, Mute(3600))
+        wait_for(lambda: rig_client.state(rig.name))
+        await_answer(rig_client, rig, queue_push(rig, model))
+        rig_client.ask(rig, Mute(3600))
         wire.play(encode_samples(checkup_counts("normal", 1)[:SPOOLED]))
-        wait_for(lambda: station.state(rig.name).alerts and station.state(rig.name).spooled_samples)
+        wait_for(
+            lambda: rig_client.state(rig.name).alerts and rig_client.state(rig.name).spooled_samples
+        )
     return daemon.state
 
 

@@ -10,17 +10,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from edge.config import load_config
 from edge.integrations.home_assistant import HomeAssistant
-from edge.mqtt import Connection
+from edge.shared.config import load_config
+from edge.shared.mqtt import Connection
 from firmware_protocol.messages import ONLINE, SendTestAlert
 from tests.live.isolation import confine_to_loopback
 from tests.support.alerts import a_state, an_alert
 from tests.support.rig import EdgeProcess, Wire
 from tests.support.services import enrol_with_own_broker, login_in
 from tests.support.waiting import wait_for
+from trainer.rigs.client import RigClient
 from trainer.store.workspace import Workspace
-from trainer.workflows.station import Station
 
 PROBLEM, MUTE = "binary_sensor.delta_problem", "switch.delta_mute"
 
@@ -65,14 +65,14 @@ def check_daemon(root, host):
     with (
         Wire(root / "port") as wire,
         EdgeProcess(root / "pi", wire.path, rig.config_path) as daemon,
-        Station(workspace) as station,
+        RigClient(workspace) as rig_client,
     ):
         host.shows(PROBLEM, "unknown")
         host.shows("sensor.delta_health_score", "unknown")
         host.shows("binary_sensor.delta_sensor_health", "on")
         host.shows("sensor.delta_state", "silent")
         assert len(host.ask()) == 8
-        station.ask(rig, SendTestAlert())
+        rig_client.ask(rig, SendTestAlert())
         host.shows(PROBLEM, "on")
         host.ask(["press", "button.delta_acknowledge"])
         host.shows(PROBLEM, True, "acknowledged")

@@ -17,8 +17,8 @@ from pathlib import Path
 
 import numpy as np
 
-from edge.klipper_files import limits_in
-from edge.klipper_macros import macros_text
+from edge.installer.klipper_macros import macros_text
+from edge.shared.klipper_files import limits_in
 from firmware_protocol.checkup import (
     PERIOD_S,
     STROKES,

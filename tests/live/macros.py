@@ -12,8 +12,8 @@ import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from edge import install_klipper
-from edge.config import MoonrakerSettings
+from edge.installer import klipper_setup
+from edge.shared.config import MoonrakerSettings
 from simulator import AccelerometerSimulation, Day
 from simulator.accelerometer import RATE_HZ
 from tests.live.isolation import confine_to_loopback
@@ -58,9 +58,9 @@ def check(python, source, top, stack):
     stack.enter_context(klipper(python, source, root))
     stack.enter_context(moonraker(python, root))
     ready()
-    config = install_klipper.choose_config(top, "")
-    print(*install_klipper.write_macros(config, 100, include=True), sep="\n")
-    print(install_klipper.restart_if_at_rest(MoonrakerSettings()))
+    config = klipper_setup.choose_config(top, "")
+    print(*klipper.write_macros(config, 100, include=True), sep="\n")
+    print(klipper.restart_if_at_rest(MoonrakerSettings()))
     wait_for(lambda: "run" in status("gcode_macro _RIGWATCH_SAVE"), "the macros")
     ready()
 
@@ -77,7 +77,7 @@ def check(python, source, top, stack):
     assert outcome() == "complete" and status("toolhead")["max_accel"] == 2222
     print("ok: with no daemon, a print with STOP=1 goes on, at the acceleration that it had")
 
-    sensor = {"accelerometer": install_klipper.choose_accelerometer(config)}
+    sensor = {"accelerometer": klipper_setup.choose_accelerometer(config)}
     daemon = stack.enter_context(
         EdgeProcess(top / "pi", "unused", sensor=sensor, moonraker={}, notify={"urls": [inbox.url]})
     )

@@ -15,7 +15,7 @@ import urllib.request
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from edge.config import MoonrakerSettings
+from edge.shared.config import MoonrakerSettings
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import SendTestAlert
 from simulator import PAPER_MOTION, Day, Printer, Simulation
@@ -24,9 +24,9 @@ from tests.live.isolation import confine_to_loopback
 from tests.support.rig import EdgeProcess, edge_command
 from tests.support.services import enrol_with_own_broker
 from tests.support.waiting import wait_for
+from trainer.rigs.client import RigClient
 from trainer.store.workspace import Workspace
 from trainer.workflows.label import start_checkup
-from trainer.workflows.station import Station
 
 MOONRAKER = """
 [server]
@@ -121,14 +121,14 @@ def check(python, source, root, stack):
     daemon = stack.enter_context(
         EdgeProcess(root / "pi", sensor.path, rig.config_path, moonraker={})
     )
-    station = stack.enter_context(Station(rig.workspace, collect=True))
+    rig_client = stack.enter_context(RigClient(rig.workspace, collect=True))
 
     def printer_is(state):
-        wait_for(lambda: (now := station.state(rig.name)) and now.printer == state, state)
+        wait_for(lambda: (now := rig_client.state(rig.name)) and now.printer == state, state)
 
     def refusal():
         try:
-            start_checkup(station, rig, bed_is_clear=True)
+            start_checkup(rig_client, rig, bed_is_clear=True)
         except RigwatchError as error:
             return str(error)
         return None
@@ -148,7 +148,7 @@ def check(python, source, root, stack):
     stack.enter_context(moonraker(python, root))
     printer_is("standby")
 
-    station.ask(rig, SendTestAlert())
+    rig_client.ask(rig, SendTestAlert())
     print("ok: the console shows", wait_for(lambda: [s for s in console() if "echo: rig" in s]))
 
     (root / "printer_data/gcodes/vase ä.gcode").write_text("G28\nG1 Z12.4\nPAUSE\nG1 Z20\n")

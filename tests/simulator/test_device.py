@@ -3,8 +3,8 @@ import pytest
 from firmware_protocol.commands import (
     SAVE,
     UNLOCK,
-    Command,
     Register,
+    SensorCommand,
     read_register,
     set_bandwidth,
     set_content,
@@ -32,7 +32,7 @@ def test_it_boots_slow_and_obeys_only_while_unlocked():
     sensor = sensor_of()
     send(sensor, set_rate(100))
     assert (measured_hz(sensor), sensor.bandwidth_hz) == (10, 20)
-    send(sensor, UNLOCK, set_rate(100), set_bandwidth(188), Command(Register.RATE, 99))
+    send(sensor, UNLOCK, set_rate(100), set_bandwidth(188), SensorCommand(Register.RATE, 99))
     assert (measured_hz(sensor), sensor.bandwidth_hz) == (100, 188)
     sensor.advance(7)
     send(sensor, set_rate(50))
@@ -58,7 +58,7 @@ def test_what_each_firmware_does_over_a_power_cycle(firmware, save, before, afte
 
 def test_registers_are_read_back_and_reset():
     sensor, decoder = sensor_of(saved_rate_hz=200), Decoder()
-    send(sensor, read_register(Register.RATE), UNLOCK, Command(Register.SAVE, 1))
+    send(sensor, read_register(Register.RATE), UNLOCK, SensorCommand(Register.SAVE, 1))
     decoder.feed(sensor.advance(1)[0])
     assert decoder.replies[0][0] == set_rate(200).value
     assert measured_hz(sensor) == 10
@@ -69,5 +69,5 @@ def test_packet_types_and_the_output_can_be_switched_off():
     send(sensor, UNLOCK, set_content([PacketType.ANGLE]))
     data, counts = sensor.advance(1)
     assert data[1::PACKET_BYTES] == bytes([PacketType.ANGLE]) * len(counts)
-    send(sensor, Command(Register.RATE, 0x0D))
+    send(sensor, SensorCommand(Register.RATE, 0x0D))
     assert sensor.advance(1)[0] == b""

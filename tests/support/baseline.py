@@ -4,7 +4,7 @@ import functools
 
 import msgspec
 
-from edge.daemon import BASELINE_FILE
+from edge.daemon.service import BASELINE_FILE
 from edge.pipeline import Model, Pipeline
 from firmware_protocol.channels import CHANNELS, to_units
 from firmware_protocol.checkup import checkup_gcode

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from edge.config import Broker
-from edge.mqtt import Connection
+from edge.shared.config import Broker
+from edge.shared.mqtt import Connection
 from firmware_protocol.messages import decode
 from tests.support.waiting import wait_for
 

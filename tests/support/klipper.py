@@ -12,10 +12,10 @@ import msgspec
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
-from edge.config import MoonrakerSettings
 from edge.integrations import Host
 from edge.integrations.moonraker import Moonraker
-from edge.prints import Prints
+from edge.shared.config import MoonrakerSettings
+from edge.shared.prints import Prints
 from tests.support.alerts import a_state, an_alert
 from tests.support.macros import Macros, Refusal, parameters
 

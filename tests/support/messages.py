@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
-from edge.commands import Commands, Effects
-from edge.config import Config
-from edge.models.shelf import outcome_of
-from edge.watcher import Watcher
+from edge.daemon.commands import Commands, Effects
+from edge.daemon.watcher import Watcher
+from edge.models.model_folder import outcome_of
+from edge.shared.config import Config
 from firmware_protocol import messages as m
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.signing import Assembly, manifest_for, public_key_of, sign, split, verify

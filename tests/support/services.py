@@ -2,9 +2,9 @@
 
 import re
 
-from edge.config import Broker
+from edge.shared.config import Broker
 from tests.support.broker import Mosquitto, free_port
-from trainer.workflows.enrol import initialise
+from trainer.enrolment.enrol import initialise
 
 
 def enrol_with_own_broker(root):

@@ -5,9 +5,9 @@ import time
 
 import msgspec
 
-from edge.mqtt import Connection
 from edge.pipeline import Pipeline
-from edge.pipeline.alerts import Ledger
+from edge.pipeline.alerts import SavedAlerts
+from edge.shared.mqtt import Connection
 from firmware_protocol import messages as m
 from firmware_protocol.channels import CHANNELS
 from firmware_protocol.parts import component
@@ -49,7 +49,7 @@ class StandIn:
 
     def hold(self, *alerts):
         """As if it had raised these."""
-        ledger = Ledger(raised={f"part {component(alert.state)}": alert for alert in alerts})
+        ledger = SavedAlerts(raised={f"part {component(alert.state)}": alert for alert in alerts})
         self.pipeline = Pipeline(snapshot=msgspec.json.encode(ledger))
         self.report()
 

@@ -8,12 +8,12 @@ from unittest import mock
 
 import numpy as np
 
-from edge.config import Broker
+from edge.shared.config import Broker
 from firmware_protocol.channels import CHANNELS
 from firmware_protocol.messages import Alert, Batch, State
 from trainer.cli import main
+from trainer.enrolment.enrol import initialise
 from trainer.store.workspace import Workspace
-from trainer.workflows.enrol import initialise
 
 NO_BROKER = Broker(host="127.0.0.1", port=1)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from edge.files import write_output
+from edge.shared.files import write_output
 from trainer.cli.shared import (
     PATH,
     echo_json,

@@ -66,8 +66,8 @@ def watch(rig_name: str | None, as_json: bool) -> None:
     import time
     from contextlib import suppress
 
-    from trainer.workflows.silence import Silences
-    from trainer.workflows.station import Station
+    from trainer.rigs.client import RigClient
+    from trainer.server.silence import Silences
 
     workspace = open_workspace()
     rigs = [workspace.rig(rig_name)] if rig_name else workspace.rigs()
@@ -82,8 +82,8 @@ def watch(rig_name: str | None, as_json: bool) -> None:
             say(_in_full(name, each))
 
     logging.getLogger().setLevel(logging.INFO)
-    with Station(workspace, on_alert=lambda name, each: heard.put((name, each))) as station:
-        silences = Silences(station, _OFFLINE_AFTER_S)
+    with RigClient(workspace, on_alert=lambda name, each: heard.put((name, each))) as rig_client:
+        silences = Silences(rig_client, _OFFLINE_AFTER_S)
         say(f"Watching {', '.join(rig.name for rig in rigs)}.", err=True)
         while True:
             for rig in rigs:
@@ -139,10 +139,10 @@ def test(rig_name: str | None) -> None:
 
 
 def _ask(rig: "Rig", action: "Action", done: str) -> None:
-    from trainer.workflows.station import Station
+    from trainer.rigs.client import RigClient
 
-    with Station(rig.workspace) as station:
-        station.ask(rig, action)
+    with RigClient(rig.workspace) as rig_client:
+        rig_client.ask(rig, action)
     say(done)
 
 
@@ -162,7 +162,7 @@ def _with_rig(name: str, each: "Alert") -> dict[str, object]:
 
 
 def _in_full(name: str, each: "Alert") -> str:
-    from edge.report import alert_line
+    from edge.shared.report import alert_line
 
     model = f" (model {each.model})" if each.model else ""
     return f"{name}: {alert_line(each)}\n  {each.evidence}{model}"

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from edge.files import write_output
+from edge.shared.files import write_output
 from firmware_protocol.parts import TOWERS
 from trainer.cli.shared import (
     PATH,
@@ -99,7 +99,7 @@ def _limits(
 ) -> "Limits":
     from dataclasses import replace
 
-    from edge.klipper_files import limits_in
+    from edge.shared.klipper_files import limits_in
     from firmware_protocol.checkup import GENTLE_MM_S2, Limits
 
     limits = limits_in(printer_cfg) if printer_cfg else Limits(GENTLE_MM_S2)
@@ -128,22 +128,22 @@ def _what_it_leaves(limits: "Limits", knows_accel: bool) -> str:
 
 def _declare_healthy(rig_name: str | None, insist: bool) -> None:
     from firmware_protocol.messages import DeclareHealthy
-    from trainer.workflows.station import Station
+    from trainer.rigs.client import RigClient
 
     rig = open_rig(rig_name)
-    with Station(rig.workspace) as station:
-        station.ask(rig, DeclareHealthy(insist))
+    with RigClient(rig.workspace) as rig_client:
+        rig_client.ask(rig, DeclareHealthy(insist))
     say("The latest check-up is now part of the rig's baseline.")
 
 
 def _start(rig_name: str | None) -> None:
+    from trainer.rigs.client import RigClient
     from trainer.workflows.label import start_checkup
-    from trainer.workflows.station import Station
 
     rig = open_rig(rig_name)
-    with Station(rig.workspace) as station:
-        station.require_state(rig)
-        start_checkup(station, rig, click.confirm(BED_QUESTION, abort=True))
+    with RigClient(rig.workspace) as rig_client:
+        rig_client.require_state(rig)
+        start_checkup(rig_client, rig, click.confirm(BED_QUESTION, abort=True))
     say("The check-up has started.")
 
 

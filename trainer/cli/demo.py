@@ -22,9 +22,9 @@ def demo(keep: bool, seed: int) -> None:
     """Run the whole loop on a simulated printer, in a temporary workspace."""
     from trainer.demo.broker import loopback_broker
     from trainer.demo.story import Story
+    from trainer.enrolment.enrol import initialise
+    from trainer.rigs.client import RigClient
     from trainer.store.workspace import Workspace
-    from trainer.workflows.enrol import initialise
-    from trainer.workflows.station import Station
 
     # As for Ctrl-C, so that the daemon and the workspace do not outlive us.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -34,8 +34,8 @@ def demo(keep: bool, seed: int) -> None:
     ):
         initialise(Path(folder), "demo", existing=broker)
         workspace = Workspace(Path(folder))
-        with Station(workspace, collect=True, deliver=True) as station:
-            story = Story(workspace.rig(), station, seed, say)
+        with RigClient(workspace, collect=True, deliver=True) as rig_client:
+            story = Story(workspace.rig(), rig_client, seed, say)
             alert = story.run()
             say(f"\n{alert.state}: {alert.inspect}")
             if keep:
@@ -47,12 +47,12 @@ def _keep(story: "Story") -> None:
     from trainer.dashboard import Dashboard
     from trainer.demo.bench import CHECKUP, running_bench
 
-    rig, station = story.rig, story.station
+    rig, rig_client = story.rig, story.rig_client
     with (
-        running_bench(rig, station, story.printer, story.day(3), speed=1) as bench,
-        Dashboard(rig.workspace, station, printer=bench.printer) as dashboard,
+        running_bench(rig, rig_client, story.printer, story.day(3), speed=1) as bench,
+        Dashboard(rig.workspace, rig_client, printer=bench.printer) as dashboard,
     ):
-        station.ask(rig, Clear())
+        rig_client.ask(rig, Clear())
         bench.printer.play(CHECKUP, loop=True)
         say(f"\nThe printer is tight again and repeats the check-up. Open {dashboard.url}")
         say(f"Commands work on it too: rigwatch -w {rig.workspace.root} status")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from edge.files import open_output
+from edge.shared.files import open_output
 from trainer.cli.shared import (
     PATH,
     echo_json,
@@ -40,7 +40,7 @@ def evaluate(
     """
     import msgspec
 
-    from trainer.learning.evaluation import draw
+    from trainer.evaluation.plots import draw
     from trainer.workflows.evaluate import NothingHeldOutError, assess, cross_validate
     from trainer.workflows.push import find_model
 

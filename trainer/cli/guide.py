@@ -11,27 +11,31 @@ from firmware_protocol.messages import Range
 from firmware_protocol.parts import FAULTS, NORMAL, describe, how_to_loosen
 from trainer.cli.checkup import BED_QUESTION
 from trainer.cli.shared import progress_bar, say
-from trainer.store.labels import Label
+from trainer.rigs.client import RigClient
+from trainer.store.labels import StoredLabel
 from trainer.store.models import StoredModel
 from trainer.store.workspace import Rig
 from trainer.workflows import label as labelling
 from trainer.workflows.repair import record_repair
-from trainer.workflows.station import Station
 
 CHECKUPS_PER_STATE = 2
 _QUEUED = "The repair is recorded, and `rigwatch serve` will deliver its model."
 
 
-def label_live(rig: Rig, state: str, past_s: float, next_s: float, checkups: int | None) -> Label:
-    with Station(rig.workspace, collect=True) as station:
-        return _label(station, rig, state, _ranges(station, rig, past_s, next_s, checkups), "live")
+def label_live(
+    rig: Rig, state: str, past_s: float, next_s: float, checkups: int | None
+) -> StoredLabel:
+    with RigClient(rig.workspace, collect=True) as rig_client:
+        return _label(
+            rig_client, rig, state, _ranges(rig_client, rig, past_s, next_s, checkups), "live"
+        )
 
 
 def walk_through(rig: Rig, names: Sequence[str]) -> None:
     states = [rig.labels.state_name(name) for name in names] or [NORMAL, *FAULTS]
     loose = None
-    with Station(rig.workspace, collect=True) as station:
-        station.require_state(rig)
+    with RigClient(rig.workspace, collect=True) as rig_client:
+        rig_client.require_state(rig)
         try:
             for number, state in enumerate(states, 1):
                 done = " (labelled before)" if state in rig.labels.by_state() else ""
@@ -44,10 +48,10 @@ def walk_through(rig: Rig, names: Sequence[str]) -> None:
                     break
                 if answer == "y":
                     loose = None if state == NORMAL else state
-                    ranges = _checkups(station, rig, CHECKUPS_PER_STATE)
-                    _label(station, rig, state, ranges, "guided")
+                    ranges = _checkups(rig_client, rig, CHECKUPS_PER_STATE)
+                    _label(rig_client, rig, state, ranges, "guided")
                     say(f"Labelled {state}.")
-                    if loose and not _put_right(station, rig, state):
+                    if loose and not _put_right(rig_client, rig, state):
                         break
                     loose = None
         finally:
@@ -56,13 +60,15 @@ def walk_through(rig: Rig, names: Sequence[str]) -> None:
     say("\nNext: `rigwatch train`, then `rigwatch push`.")
 
 
-def _put_right(station: Station, rig: Rig, state: str) -> bool:
+def _put_right(rig_client: RigClient, rig: Rig, state: str) -> bool:
     """A part that stayed loose would spoil every later label, so a check-up must show it tight."""
     while True:
         if not click.confirm(f"Put right {describe(state)}. Is it done?"):
             continue
         say("One more check-up will show whether all is tight again.")
-        if (problem := labelling.check_put_right(station, rig, _prompt(station, rig, 1))) is None:
+        if (
+            problem := labelling.check_put_right(rig_client, rig, _prompt(rig_client, rig, 1))
+        ) is None:
             return True
         if not click.confirm(f"But {problem}. Try again?", default=True):
             return False
@@ -71,16 +77,16 @@ def _put_right(station: Station, rig: Rig, state: str) -> bool:
 def repair(
     rig: Rig, note: str, next_s: float | None, checkups: int | None, insist: bool
 ) -> StoredModel:
-    with Station(rig.workspace, collect=True, deliver=True) as station, ExitStack() as bar:
+    with RigClient(rig.workspace, collect=True, deliver=True) as rig_client, ExitStack() as bar:
         count = None if next_s else checkups or CHECKUPS_PER_STATE
         # The bar appears with the first progress, after the prompts.
         shown = cache(lambda: bar.enter_context(progress_bar()))
         try:
             return record_repair(
-                station,
+                rig_client,
                 rig,
                 note,
-                lambda: _ranges(station, rig, 0, next_s or 0, count),
+                lambda: _ranges(rig_client, rig, 0, next_s or 0, count),
                 lambda share, doing: shown()(share, doing),
                 insist=insist,
             )
@@ -92,26 +98,26 @@ def repair(
 
 
 def _ranges(
-    station: Station, rig: Rig, past_s: float, next_s: float, checkups: int | None
+    rig_client: RigClient, rig: Rig, past_s: float, next_s: float, checkups: int | None
 ) -> Sequence[Range]:
     if checkups:
-        return _checkups(station, rig, checkups)
+        return _checkups(rig_client, rig, checkups)
     if next_s:
-        station.require_state(rig)
+        rig_client.require_state(rig)
         say(f"Recording for {next_s:g} s.", err=True)
-    return labelling.live_ranges(station, rig, past_s=past_s, next_s=next_s)
+    return labelling.live_ranges(rig_client, rig, past_s=past_s, next_s=next_s)
 
 
-def _checkups(station: Station, rig: Rig, count: int) -> list[Range]:
-    return labelling.next_checkups(station, rig, count, _prompt(station, rig, count))
+def _checkups(rig_client: RigClient, rig: Rig, count: int) -> list[Range]:
+    return labelling.next_checkups(rig_client, rig, count, _prompt(rig_client, rig, count))
 
 
-def _prompt(station: Station, rig: Rig, count: int) -> Callable[[int], None]:
+def _prompt(rig_client: RigClient, rig: Rig, count: int) -> Callable[[int], None]:
     def prompt(number: int) -> None:
-        state = station.require_state(rig)
+        state = rig_client.require_state(rig)
         if state.printer is not None and click.confirm(BED_QUESTION, err=True):
             try:
-                labelling.start_checkup(station, rig, bed_is_clear=True)
+                labelling.start_checkup(rig_client, rig, bed_is_clear=True)
                 return say(f"Check-up {number} of {count} is running.", err=True)
             except RigwatchError as error:
                 say(str(error), err=True)
@@ -120,8 +126,10 @@ def _prompt(station: Station, rig: Rig, count: int) -> Callable[[int], None]:
     return prompt
 
 
-def _label(station: Station, rig: Rig, state: str, ranges: Sequence[Range], origin: str) -> Label:
+def _label(
+    rig_client: RigClient, rig: Rig, state: str, ranges: Sequence[Range], origin: str
+) -> StoredLabel:
     made = rig.labels.add(state, ranges, origin)
-    if not labelling.await_arrival(station, rig, ranges):
+    if not labelling.await_arrival(rig_client, rig, ranges):
         say("Some of its samples are still on the Pi; `rigwatch serve` collects them.", err=True)
     return made

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from edge.cli_options import notify_option
+from edge.shared.cli_options import notify_option
 from firmware_protocol.errors import RigwatchError
 from trainer.cli.shared import PATH, echo_json, json_option, say, workspace_path
 
@@ -46,8 +46,8 @@ def init(
     """
     from msgspec.structs import replace
 
-    from edge.config import Broker, read_config_text
-    from trainer.workflows.enrol import initialise
+    from edge.shared.config import Broker, read_config_text
+    from trainer.enrolment.enrol import initialise
 
     existing = None
     if broker is not None:

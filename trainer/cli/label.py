@@ -17,7 +17,7 @@ from trainer.cli.shared import (
 from trainer.cli.train import echo_model
 
 if TYPE_CHECKING:
-    from trainer.store.labels import Label
+    from trainer.store.labels import StoredLabel
     from trainer.store.workspace import Rig
 
 _SECONDS = Duration(86400)
@@ -110,22 +110,22 @@ def label(
     return _echo(made, as_json)
 
 
-def _echo(made: "Label", as_json: bool) -> None:
+def _echo(made: "StoredLabel", as_json: bool) -> None:
     return echo_json(made) if as_json else say(f"Labelled {_size(made)} samples as {made.state}.")
 
 
-def _from_alert(rig: "Rig", alert_id: str, state: str) -> "Label":
+def _from_alert(rig: "Rig", alert_id: str, state: str) -> "StoredLabel":
     from firmware_protocol.errors import RigwatchError
+    from trainer.rigs.client import RigClient
     from trainer.workflows.label import clear_false_alert, label_alert, was_false
-    from trainer.workflows.station import Station
     from trainer.workflows.status import refresh
 
     refresh(rig.workspace, [rig])
     made = label_alert(rig, alert_id, state)
     if was_false(rig, alert_id, made):
         try:
-            with Station(rig.workspace) as station:
-                clear_false_alert(station, rig, alert_id)
+            with RigClient(rig.workspace) as rig_client:
+                clear_false_alert(rig_client, rig, alert_id)
         except RigwatchError as error:
             say(f"Warning: the alert is still raised: {error}", err=True)
     return made
@@ -143,7 +143,7 @@ def _undo(rig: "Rig", as_json: bool) -> None:
     return None
 
 
-def _size(made: "Label") -> str:
+def _size(made: "StoredLabel") -> str:
     from trainer.store.ranges import length
 
     return f"{length(made.ranges):,}"

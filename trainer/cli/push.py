@@ -43,13 +43,13 @@ def rollback(rig_name: str | None, as_json: bool) -> None:
 
 
 def _deliver(rig: "Rig", queued: "Push", as_json: bool) -> None:
-    from edge.mqtt import BrokerError
+    from edge.shared.mqtt import BrokerError
+    from trainer.rigs.client import RigClient
     from trainer.workflows.push import await_answer, still_waiting
-    from trainer.workflows.station import Station
 
     try:
-        with Station(rig.workspace, deliver=True) as station:
-            answer = await_answer(station, rig, queued)
+        with RigClient(rig.workspace, deliver=True) as rig_client:
+            answer = await_answer(rig_client, rig, queued)
     except BrokerError as error:
         raise still_waiting(queued, str(error)) from None
     if as_json:

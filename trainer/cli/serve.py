@@ -24,9 +24,9 @@ from trainer.cli.shared import open_workspace, say
 def serve(host: str, port: int | None) -> None:
     """Collect from the rigs, deliver models, retrain, and show the dashboard."""
     from trainer.dashboard import Dashboard
-    from trainer.workflows.housekeeping import Housekeeper
-    from trainer.workflows.lookout import Lookout
-    from trainer.workflows.station import Station
+    from trainer.rigs.client import RigClient
+    from trainer.server.housekeeping import Housekeeper
+    from trainer.server.silence_notifier import SilenceNotifier
 
     workspace = open_workspace()
     logging.getLogger().setLevel(logging.INFO)
@@ -35,10 +35,10 @@ def serve(host: str, port: int | None) -> None:
         signal.signal(number, lambda *_: stop.set())
     # A broker that is down is waited for: the Pi that it runs on is often switched off.
     with (
-        Station(workspace, collect=True, deliver=True).start() as station,
-        Dashboard(workspace, station, host, port) as dashboard,
+        RigClient(workspace, collect=True, deliver=True).start() as rig_client,
+        Dashboard(workspace, rig_client, host, port) as dashboard,
         Housekeeper(workspace),
-        Lookout(station),
+        SilenceNotifier(rig_client),
     ):
         say(f"Collecting from {workspace.settings.broker.address} into {workspace.root}.")
         say("\n".join([*dashboard.notes, f"Dashboard: {dashboard.url}"]))

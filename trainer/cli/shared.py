@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from edge.cli_options import Duration as Duration
+from edge.shared.cli_options import Duration as Duration
 
 if TYPE_CHECKING:
     from trainer.store.workspace import Rig, Workspace

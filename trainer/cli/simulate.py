@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edge.files import open_output
+from edge.shared.files import open_output
 from firmware_protocol.errors import RigwatchError
 from trainer.cli.shared import PATH, Duration, echo_json, json_option, say
 

@@ -75,8 +75,8 @@ def status(
 
 
 def _lines(rig: "RigStatus") -> list[str]:
-    from edge.prints import describe
-    from edge.report import alert_line, health_lines, state_lines
+    from edge.shared.prints import describe
+    from edge.shared.report import alert_line, health_lines, state_lines
 
     reported = rig.reported
     if rig.online and reported:
@@ -133,7 +133,7 @@ def _recordings(rig: "Rig", as_json: bool) -> None:
 
 
 def _prints(rig: "Rig", as_json: bool) -> None:
-    from edge.prints import listing
+    from edge.shared.prints import listing
 
     found = rig.journal.prints()
     if as_json:

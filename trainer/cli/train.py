@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from edge.files import write_output
+from edge.shared.files import write_output
 from trainer.cli.shared import (
     PATH,
     echo_json,

@@ -10,9 +10,9 @@ from firmware_protocol.messages import Acknowledge, Clear, Id, Index, Mute, Send
 from firmware_protocol.parts import NORMAL, PARTS
 from trainer.dashboard import tasks
 from trainer.dashboard.context import Form, answer, body, context, rig_named
+from trainer.dashboard.label_progress import alert_labels, declare_healthy, rate_problem
+from trainer.rigs.jobs import Work
 from trainer.workflows import label as labelling
-from trainer.workflows.jobs import Work
-from trainer.workflows.lessons import alert_labels, declare_healthy, rate_problem
 from trainer.workflows.push import WorseModelError, queue_push, queue_rollback, rollback_target
 
 routes = Blueprint("actions", __name__)
@@ -83,18 +83,18 @@ class _Screw(Form, frozen=True):
 def command(name: str) -> Response:
     action: Acknowledge | Clear | Mute | SendTestAlert
     action = body(Acknowledge | Clear | Mute | SendTestAlert)  # type: ignore[arg-type]
-    return answer(context().station.ask(rig_named(name), action))
+    return answer(context().rig_client.ask(rig_named(name), action))
 
 
 @routes.post("/rigs/<name>/checkup")
 def start_checkup(name: str) -> Response:
-    labelling.start_checkup(context().station, rig_named(name), body(_Start).bed_is_clear)
+    labelling.start_checkup(context().rig_client, rig_named(name), body(_Start).bed_is_clear)
     return answer({})
 
 
 @routes.post("/rigs/<name>/healthy")
 def healthy(name: str) -> Response:
-    declare_healthy(context().station, rig_named(name), body(_Healthy).insist)
+    declare_healthy(context().rig_client, rig_named(name), body(_Healthy).insist)
     return answer({})
 
 
@@ -121,7 +121,7 @@ def label_alert(name: str) -> Response:
     warning = None
     if labelling.was_false(rig, asked.alert, made):
         try:
-            labelling.clear_false_alert(context().station, rig, asked.alert)
+            labelling.clear_false_alert(context().rig_client, rig, asked.alert)
         except RigwatchError as error:
             warning = f"the alert is still raised: {error}"
     return answer({"label": made, "warning": warning})
@@ -141,7 +141,7 @@ def undo(name: str) -> Response:
 def label_live(name: str) -> Response:
     rig, asked = rig_named(name), body(_LiveLabel)
     state = rig.labels.state_name(asked.state)
-    work = tasks.label_live(context().station, rig, state, asked.unit, asked.count)
+    work = tasks.label_live(context().rig_client, rig, state, asked.unit, asked.count)
     return answer(
         context().jobs.start(
             name,
@@ -158,14 +158,14 @@ def label_live(name: str) -> Response:
 def repair(name: str) -> Response:
     asked = body(_Repair)
     work = tasks.repair(
-        context().station, rig_named(name), asked.note, asked.checkups, asked.insist
+        context().rig_client, rig_named(name), asked.note, asked.checkups, asked.insist
     )
     return _start(name, "repair", "Taking a new baseline", work, proves_tight=True)
 
 
 @routes.post("/rigs/<name>/check")
 def check(name: str) -> Response:
-    work = tasks.check_put_right(context().station, rig_named(name))
+    work = tasks.check_put_right(context().rig_client, rig_named(name))
     return _start(name, "check", "Checking that all is tight", work, proves_tight=True)
 
 

@@ -8,9 +8,9 @@ from flask import Response, current_app, request
 
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import one_line
+from trainer.rigs.client import RigClient
+from trainer.rigs.jobs import Jobs
 from trainer.store.workspace import Rig, Workspace
-from trainer.workflows.jobs import Jobs
-from trainer.workflows.station import Station
 
 T = TypeVar("T")
 
@@ -27,9 +27,9 @@ class SimulatedPrinter(Protocol):
 
 class Context:
     def __init__(
-        self, workspace: Workspace, station: Station, printer: SimulatedPrinter | None = None
+        self, workspace: Workspace, rig_client: RigClient, printer: SimulatedPrinter | None = None
     ) -> None:
-        self.workspace, self.station, self.printer = workspace, station, printer
+        self.workspace, self.rig_client, self.printer = workspace, rig_client, printer
         self.jobs = Jobs(workspace.root / "jobs.json")
 
     def loosened(self, rig: str) -> str | None:

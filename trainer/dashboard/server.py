@@ -14,15 +14,15 @@ from firmware_protocol.errors import RigwatchError
 from trainer.dashboard.access import load_token
 from trainer.dashboard.app import MAX_BODY_BYTES, create_app
 from trainer.dashboard.context import Context, SimulatedPrinter
+from trainer.rigs.client import RigClient
 from trainer.store.workspace import Workspace
-from trainer.workflows.station import Station
 
 DEFAULT_PORT = 8642
 _THREADS = 8
 
 
 class Dashboard:
-    """A context manager. The station must collect and deliver.
+    """A context manager. The MQTT client must collect and deliver.
 
     Port 0 is any free one; None is the default port, or any free one if that is busy.
     """
@@ -30,7 +30,7 @@ class Dashboard:
     def __init__(
         self,
         workspace: Workspace,
-        station: Station,
+        rig_client: RigClient,
         host: str = "127.0.0.1",
         port: int | None = None,
         printer: SimulatedPrinter | None = None,
@@ -38,7 +38,7 @@ class Dashboard:
         self.url = ""
         self.notes: list[str] = []
         """What to tell the owner once it has started. Never the token."""
-        self._context = Context(workspace, station, printer)
+        self._context = Context(workspace, rig_client, printer)
         self._host, self._port = host, port
         self._channels: dict[int, Any] = {}
         self._closing = threading.Event()

@@ -5,49 +5,49 @@ from collections.abc import Callable
 from functools import partial
 
 from firmware_protocol.errors import RigwatchError
+from trainer.rigs.client import RigClient
+from trainer.rigs.jobs import Cancelled, Work
+from trainer.server.child import evaluate_apart, train_apart
 from trainer.store.ranges import length
 from trainer.store.workspace import Rig
 from trainer.workflows import label as labelling
-from trainer.workflows.child import evaluate_apart, train_apart
-from trainer.workflows.jobs import Cancelled, Work
 from trainer.workflows.repair import record_repair
-from trainer.workflows.station import Station
 from trainer.workflows.train import Progress, usual_window
 
 
-def label_live(station: Station, rig: Rig, state: str, unit: str, count: int) -> Work:
+def label_live(rig_client: RigClient, rig: Rig, state: str, unit: str, count: int) -> Work:
     def work(progress: Progress) -> str:
         if unit == "seconds":
             progress(0, f"Keep the printer moving for {count} seconds")
-            ranges = list(labelling.live_ranges(station, rig, next_s=count))
+            ranges = list(labelling.live_ranges(rig_client, rig, next_s=count))
         else:
-            ranges = labelling.next_checkups(station, rig, count, _prompt(progress, count))
+            ranges = labelling.next_checkups(rig_client, rig, count, _prompt(progress, count))
         rig.labels.add(state, ranges, "live")
         said = f"Labelled {length(ranges):,} samples as `{state}`."
         progress(1, "Labelled. Fetching the last samples from the Pi")
-        if not labelling.await_arrival(station, rig, ranges):
+        if not labelling.await_arrival(rig_client, rig, ranges):
             said += " Some are still on the Pi, and will follow."
         return said
 
     return work
 
 
-def check_put_right(station: Station, rig: Rig) -> Work:
+def check_put_right(rig_client: RigClient, rig: Rig) -> Work:
     def work(progress: Progress) -> str:
-        if problem := labelling.check_put_right(station, rig, _prompt(progress, 1)):
+        if problem := labelling.check_put_right(rig_client, rig, _prompt(progress, 1)):
             raise RigwatchError(problem)
         return "The check-up finds every part tight."
 
     return work
 
 
-def repair(station: Station, rig: Rig, note: str, checkups: int, insist: bool) -> Work:
+def repair(rig_client: RigClient, rig: Rig, note: str, checkups: int, insist: bool) -> Work:
     def work(progress: Progress) -> str:
         prompt = _prompt(progress, checkups)
-        record = partial(labelling.next_checkups, station, rig, checkups, prompt)
+        record = partial(labelling.next_checkups, rig_client, rig, checkups, prompt)
         before = len(rig.journal.repairs())
         try:
-            model = record_repair(station, rig, note, record, progress, train_apart, insist)
+            model = record_repair(rig_client, rig, note, record, progress, train_apart, insist)
         except Cancelled:
             rig.unfinished_repair.end()  # The job itself says that it did not finish.
             if len(rig.journal.repairs()) > before:

@@ -7,19 +7,20 @@ from flask import Blueprint, Response
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from edge.report import WANTED_CHECKUPS
+from edge.shared.report import WANTED_CHECKUPS
 from firmware_protocol import parts
 from firmware_protocol.checkup import Geometry, Limits, checkup_gcode
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Index, Range
 from firmware_protocol.parts import NORMAL
 from firmware_protocol.wording import FAULT_SCORE, HEALTHY_SCORE
+from trainer.dashboard import charts
 from trainer.dashboard.context import Form, answer, context, query, rig_named
+from trainer.dashboard.label_progress import alert_labels
+from trainer.dashboard.overview import MAX_SCORE_AGE_S, Glance, glance
 from trainer.store.models import StoredModel
 from trainer.store.workspace import Rig
-from trainer.workflows import plots, status
-from trainer.workflows.lessons import alert_labels
-from trainer.workflows.overview import MAX_SCORE_AGE_S, Glance, glance
+from trainer.workflows import status
 from trainer.workflows.push import rollback_target
 from trainer.workflows.suggest import suggestions
 
@@ -90,7 +91,11 @@ def known_parts() -> Response:
 
 @routes.get("/rigs")
 def rigs() -> Response:
-    workspace, link, printer = context().workspace, context().station.connection, context().printer
+    workspace, link, printer = (
+        context().workspace,
+        context().rig_client.connection,
+        context().printer,
+    )
     trouble = link.problem or f"the broker at {link.broker.address} does not answer; is its Pi on?"
     return answer(
         {
@@ -124,7 +129,7 @@ def one_rig(name: str) -> Response:
 @routes.get("/rigs/<name>/live")
 def live(name: str) -> Response:
     asked = query(_Traces)
-    return answer(plots.latest_plot(rig_named(name), _LIVE_S, asked.points, asked.column_numbers))
+    return answer(charts.latest_plot(rig_named(name), _LIVE_S, asked.points, asked.column_numbers))
 
 
 @routes.get("/rigs/<name>/trend")
@@ -145,7 +150,7 @@ def recordings(name: str) -> Response:
 
 @routes.get("/rigs/<name>/recordings/<recording>")
 def one_recording(name: str, recording: str) -> Response:
-    return answer(plots.annotated(rig_named(name), recording))
+    return answer(charts.annotated(rig_named(name), recording))
 
 
 @routes.get("/rigs/<name>/recordings/<recording>/plot")
@@ -154,7 +159,7 @@ def plot(name: str, recording: str) -> Response:
     if asked.stop <= asked.start:
         raise RigwatchError("the plot's range is empty; give a stop after its start")
     part = Range(recording, asked.start, asked.stop)
-    return answer(plots.plot(rig_named(name), part, asked.points, asked.column_numbers))
+    return answer(charts.plot(rig_named(name), part, asked.points, asked.column_numbers))
 
 
 @routes.get("/rigs/<name>/labels")

@@ -15,8 +15,8 @@ from firmware_protocol.checkup import Geometry, checkup_gcode
 from firmware_protocol.errors import RigwatchError
 from simulator import Day, Printer, Simulation
 from simulator.terminal import SensorTerminal
+from trainer.rigs.client import RigClient
 from trainer.store.workspace import Rig, write_secret
-from trainer.workflows.station import Station
 
 CHECKUP = checkup_gcode(Geometry(radius_mm=100, height_mm=300, speed_mm_s=100))
 
@@ -28,13 +28,13 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Bench:
     rig: Rig
-    station: Station
+    rig_client: RigClient
     printer: SensorTerminal
     daemon: subprocess.Popen[bytes]
     log: Path
 
     def until(self, condition: Callable[[], T | None], what: str) -> T:
-        self.station.wait(lambda: condition() or self.daemon.poll() is not None, _PATIENCE_S)
+        self.rig_client.wait(lambda: condition() or self.daemon.poll() is not None, _PATIENCE_S)
         if result := condition():
             return result
         last = self.log.read_text().strip().rpartition("\n")[2]
@@ -43,7 +43,7 @@ class Bench:
 
 @contextmanager
 def running_bench(
-    rig: Rig, station: Station, printer: Printer, day: Day, speed: float
+    rig: Rig, rig_client: RigClient, printer: Printer, day: Day, speed: float
 ) -> Iterator[Bench]:
     """Switch the printer and its Pi on. `speed` is simulated seconds to a real one."""
     folder = rig.workspace.root / "pi"
@@ -51,7 +51,7 @@ def running_bench(
     settings = tomllib.loads(rig.config_path.read_text())
     settings["sensor"] = {"port": str(port), "clock_speed": speed}
     write_secret(config, tomlkit.dumps(settings))
-    earlier = station.state(rig.name)
+    earlier = rig_client.state(rig.name)
     command = [sys.executable, "-P", "-m", "edge", "run", "--config", str(config)]
     with (
         SensorTerminal(Simulation(printer, day), port, speed=speed) as terminal,
@@ -60,12 +60,12 @@ def running_bench(
     ):
 
         def ready() -> bool:
-            state = station.state(rig.name)
+            state = rig_client.state(rig.name)
             fresh = state is not None and (earlier is None or state.run != earlier.run)
             return fresh and state is not None and state.sensor == "ok" and state.rate_hz == 100
 
         try:
-            bench = Bench(rig, station, terminal, daemon, log)
+            bench = Bench(rig, rig_client, terminal, daemon, log)
             bench.until(ready, "the daemon to set the sensor up")
             yield bench
         finally:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import amqtt.broker
 
-from edge.config import Broker
+from edge.shared.config import Broker
 
 _HOST = "127.0.0.1"
 

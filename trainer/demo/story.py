@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from edge.mqtt import Connection
+from edge.shared.mqtt import Connection
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Alert, Checkup, decode
 from firmware_protocol.parts import NORMAL
@@ -11,12 +11,12 @@ from firmware_protocol.topics import Leaf
 from firmware_protocol.wording import checkup_lines
 from simulator import Day, Printer
 from trainer.demo.bench import CHECKUP, Bench, running_bench
+from trainer.rigs.client import RigClient
 from trainer.store.ranges import subtract
 from trainer.store.workspace import Rig
 from trainer.workflows.label import label_alert
 from trainer.workflows.push import await_answer, queue_push
 from trainer.workflows.retrain import retrain
-from trainer.workflows.station import Station
 from trainer.workflows.train import train
 
 BASELINE_CHECKUPS = 2
@@ -27,7 +27,7 @@ SPEED = 40.0
 @dataclass(frozen=True)
 class Story:
     rig: Rig
-    station: Station
+    rig_client: RigClient
     seed: int
     tell: Callable[[str], None]
 
@@ -41,10 +41,10 @@ class Story:
     def run(self) -> Alert:
         """Returns the alert that named the loosened joint, and raises if none did."""
         self.tell(f"Starting a simulated printer at {SPEED:g} times real speed, and the daemon.")
-        with running_bench(self.rig, self.station, self.printer, self.day(1), SPEED) as bench:
+        with running_bench(self.rig, self.rig_client, self.printer, self.day(1), SPEED) as bench:
             self._take_baseline(bench)
         self.tell("Another day: the printer has been moved, and the Pi has restarted.")
-        with running_bench(self.rig, self.station, self.printer, self.day(2), SPEED) as bench:
+        with running_bench(self.rig, self.rig_client, self.printer, self.day(2), SPEED) as bench:
             alert = self._loosen(bench)
             self._retrain(bench, alert)
         return alert
@@ -55,7 +55,7 @@ class Story:
             self.rig.labels.add(NORMAL, self._check_up(bench).parts, "demo")
         model = train(self.rig, seed=self.seed)
         push = queue_push(self.rig, self.rig.models.file(model.version))
-        await_answer(self.station, self.rig, push)
+        await_answer(self.rig_client, self.rig, push)
         self.tell(f"The daemon verified and runs model {model.version}. No fault is labelled.")
 
     def _retrain(self, bench: Bench, alert: Alert) -> None:
@@ -66,7 +66,7 @@ class Story:
         self.tell(f"Retraining on the labels and {self.rig.samples.totals()[1]:,} samples in all.")
         decision = retrain(self.rig, seed=self.seed)
         if decision.promoted:
-            await_answer(self.station, self.rig, self.rig.models.pushes()[0])
+            await_answer(self.rig_client, self.rig, self.rig.models.pushes()[0])
         outcome = "now runs" if decision.promoted else "was not sent"
         self.tell(f"The daemon {outcome} model {decision.candidate}: {decision.reason}.")
 

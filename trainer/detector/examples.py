@@ -35,7 +35,7 @@ _spectra_of, _context_of = WindowSpectra(), RunningContext()
 
 
 @dataclass(frozen=True)
-class Table:
+class ExampleTable:
     """Rows of examples or of baselines."""
 
     sums: Tensor
@@ -52,32 +52,34 @@ class Table:
     def __len__(self) -> int:
         return len(self.sums)
 
-    def __getitem__(self, rows: Tensor) -> "Table":
-        return Table(*(getattr(self, field.name)[rows] for field in fields(self)))
+    def __getitem__(self, rows: Tensor) -> "ExampleTable":
+        return ExampleTable(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @classmethod
-    def join(cls, tables: Sequence["Table"]) -> "Table":
+    def join(cls, tables: Sequence["ExampleTable"]) -> "ExampleTable":
         return cls(*(torch.cat([getattr(t, field.name) for t in tables]) for field in fields(cls)))
 
 
 @dataclass(frozen=True)
 class Examples:
-    baselines: Table
-    checkups: Table
-    contexts: Table
+    baselines: ExampleTable
+    checkups: ExampleTable
+    contexts: ExampleTable
 
     @classmethod
     def join(cls, parts: Sequence["Examples"]) -> "Examples":
         """The printers' numbers must count from zero in this order."""
-        return cls(*(Table.join([getattr(p, field.name) for p in parts]) for field in fields(cls)))
+        return cls(
+            *(ExampleTable.join([getattr(p, field.name) for p in parts]) for field in fields(cls))
+        )
 
 
 def examples_of(record: PrinterRecord, number: int) -> Examples:
     rng = np.random.default_rng(number)
     healthy = [each.measurement for each in record.baseline]
     baselines = [_measured([healthy[n] for n in chosen], {}, number) for chosen in _SUBSETS]
-    checkups: list[Table] = []
-    contexts: list[Table] = []
+    checkups: list[ExampleTable] = []
+    contexts: list[ExampleTable] = []
     for place, checkup in enumerate(record.baseline + record.checkups):
         others = _SUBSET_SHARES * torch.tensor([place not in chosen for chosen in _SUBSETS])
         checkups.append(_measured([checkup.measurement], checkup.faults, number, others))
@@ -96,10 +98,12 @@ def examples_of(record: PrinterRecord, number: int) -> Examples:
         late = int(rng.integers(onset + 1))
         contexts += _sample(spectra[late:onset], 0, onset - late, 4, {}, number, rng)
         before = contexts_of(spectra[:onset])[-1] if onset else None
-    return Examples(Table.join(baselines), Table.join(checkups), Table.join(contexts))
+    return Examples(
+        ExampleTable.join(baselines), ExampleTable.join(checkups), ExampleTable.join(contexts)
+    )
 
 
-def healthy_prints(record: PrinterRecord, number: int) -> Iterator[tuple[Table, float]]:
+def healthy_prints(record: PrinterRecord, number: int) -> Iterator[tuple[ExampleTable, float]]:
     """The context after every window of each healthy stretch, and its length in seconds."""
     for run in record.prints:
         counts = run.counts[: round(HEALTHY_S * DETECTOR_RATE_HZ) if run.faults else None]
@@ -143,7 +147,7 @@ def _sample(
     rng: Generator,
     before: Tensor | None = None,
     allowed: Tensor = _SUBSET_SHARES,
-) -> Iterator[Table]:
+) -> Iterator[ExampleTable]:
     """The contexts after some of the windows from `first` up to `stop`."""
     if stop - first <= _FEWEST_WINDOWS:
         return
@@ -152,19 +156,19 @@ def _sample(
     yield _contexts(contexts_of(spectra[:stop], before)[rows], faults, printer, allowed)
 
 
-def _contexts(sums: Tensor, faults: Faults, printer: int, allowed: Tensor) -> Table:
+def _contexts(sums: Tensor, faults: Faults, printer: int, allowed: Tensor) -> ExampleTable:
     count, nothing = len(sums), torch.empty(len(sums), 0)
     severity, printers = severities(faults).expand(count, -1), torch.full((count,), printer)
-    return Table(sums, severity, printers, allowed.expand(count, -1), nothing, nothing)
+    return ExampleTable(sums, severity, printers, allowed.expand(count, -1), nothing, nothing)
 
 
 def _measured(
     measurements: list[Measurement], faults: Faults, printer: int, allowed: Tensor = _SUBSET_SHARES
-) -> Table:
+) -> ExampleTable:
     sums = _spectra_of(torch.from_numpy(np.concatenate([m.strokes for m in measurements]))).sum(0)
     missing = np.full((3, SWEEP_BANDS, 36), np.nan), np.full((3, 3), np.nan)
     spectra, logs = mean_sweeps(tuple(measurements)) or missing
-    return Table(
+    return ExampleTable(
         sums.expand(1, 2, -1),
         severities(faults)[None],
         torch.tensor([printer]),
@@ -191,7 +195,7 @@ NO_VARIATION = Variation(0, 0, 0, 0, 0)
 
 
 def inputs_of(
-    table: Table, baselines: Table, generator: torch.Generator, variation: Variation
+    table: ExampleTable, baselines: ExampleTable, generator: torch.Generator, variation: Variation
 ) -> tuple[Motion, Sweeps | None, Tensor]:
     """The network's inputs, with a baseline drawn for each row, and which rows have sweeps."""
     whole = table.sweeps.shape[1] > 0

@@ -11,14 +11,20 @@ import torch
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
-from edge.files import write_output
 from edge.pipeline.model import FACTORY_FILE
+from edge.shared.files import write_output
 from firmware_protocol.baseline import DETECTOR_RATE_HZ, DETECTOR_WINDOW
 from firmware_protocol.channels import INERTIAL, UNITS
 from firmware_protocol.model_file import DETECTOR_STATES, DetectorCard, ModelCard, Thresholds
 from simulator import FAMILIES
 from trainer.detector import thresholds
-from trainer.detector.examples import NO_VARIATION, Examples, Table, examples_of, healthy_prints
+from trainer.detector.examples import (
+    NO_VARIATION,
+    Examples,
+    ExampleTable,
+    examples_of,
+    healthy_prints,
+)
 from trainer.detector.fitting import STEPS, fit, score
 from trainer.detector.graph import FEATURE_COUNT, export_graph, with_rig_layer
 from trainer.detector.network import Network, Scores
@@ -113,7 +119,7 @@ def replay_file(network: Network, examples: Examples) -> bytes:
     return buffer.getvalue()
 
 
-def _score(network: Network, table: Table, examples: Examples) -> Scores:
+def _score(network: Network, table: ExampleTable, examples: Examples) -> Scores:
     generator = torch.Generator().manual_seed(0)
     return score(network, table, examples.baselines, generator, NO_VARIATION)
 

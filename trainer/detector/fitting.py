@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from trainer.detector.examples import Examples, Table, Variation, inputs_of
+from trainer.detector.examples import Examples, ExampleTable, Variation, inputs_of
 from trainer.detector.network import HIDDEN, Motion, Network, Scores, Sweeps
 from trainer.learning.network import Sparsity, SSAESoftmax, pretrain
 
@@ -28,7 +28,11 @@ _HEALTHY_ODDS = 20.0
 
 
 def score(
-    network: Network, table: Table, baselines: Table, generator: torch.Generator, how: Variation
+    network: Network,
+    table: ExampleTable,
+    baselines: ExampleTable,
+    generator: torch.Generator,
+    how: Variation,
 ) -> Scores:
     motion, sweeps, swept = inputs_of(table, baselines, generator, how)
     inputs, code = network.band_inputs(motion), torch.zeros(1, 1, HIDDEN)
@@ -64,7 +68,7 @@ def pretrain_encoders(network: Network, examples: Examples, generator: torch.Gen
         pretrain(single, inputs, batches, optimiser, Sparsity(), generator)
         encoder.load_state_dict(single.encoders[0].state_dict())
 
-    def sample(table: Table) -> tuple[Motion, Sweeps | None, Tensor]:
+    def sample(table: ExampleTable) -> tuple[Motion, Sweeps | None, Tensor]:
         rows = torch.randint(len(table), (_PRETRAINING_ROWS,), generator=generator)
         return inputs_of(table[rows], examples.baselines, generator, Variation())
 

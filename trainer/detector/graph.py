@@ -20,8 +20,8 @@ from trainer.detector.frontend import (
     mean_spectra,
 )
 from trainer.detector.network import HIDDEN, Motion, Network, Sweeps
-from trainer.learning.export import anonymise, with_card
-from trainer.learning.onnx_graph import export_with_torch
+from trainer.export.model_file import anonymise, with_card
+from trainer.export.onnx_graph import export_with_torch
 
 FEATURE_COUNT = VIEWS * HIDDEN + BANDS * 36 + 1
 """The network's last code for each rod, the spectra's change from the baseline, and a 1."""

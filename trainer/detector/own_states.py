@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from edge.pipeline.model import Floats
+from firmware_protocol.arrays import Float32Array
 from trainer.detector.replay import KNOWN, logits_with, replay_examples
 from trainer.detector.rig_layer import minimise
 
@@ -26,13 +26,13 @@ _MARGIN = 2.0
 
 
 def fit_own_states(
-    rows: Sequence[Floats],
+    rows: Sequence[Float32Array],
     labels: Sequence[int],
     states: int,
-    parts: Floats,
+    parts: Float32Array,
     kind: str,
     threshold: float,
-) -> Floats:
+) -> Float32Array:
     """(features, states). `labels` numbers each example's own state, or is -1 for any other.
 
     `parts` is the layer for the known states, which stays as it is.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.pipeline.detector import Answers
-from edge.pipeline.model import Floats
+from firmware_protocol.arrays import Float32Array
 from firmware_protocol.model_file import DETECTOR_STATES
 
 REPLAY_FILE = Path(__file__).with_name("replay.npz")
@@ -25,7 +25,7 @@ class Rates:
     false: float
 
 
-def layer_inputs(answers: Answers) -> Floats:
+def layer_inputs(answers: Answers) -> Float32Array:
     """The factory model's features, and after them its logits with `unknown` last."""
     assert answers.features is not None
     logits = np.log(answers.probabilities + 1e-30)
@@ -33,37 +33,37 @@ def layer_inputs(answers: Answers) -> Floats:
 
 
 @cache
-def replay_examples(kind: str) -> tuple[Floats, NDArray[np.int64]]:
+def replay_examples(kind: str) -> tuple[Float32Array, NDArray[np.int64]]:
     """Inputs and true classes: `motion` or `checkup` to learn beside, or either of those with
     `_test` after it, from other printers, to judge a layer on."""
     with np.load(REPLAY_FILE) as stored:
         return stored[kind].astype(np.float32), stored[f"{kind}_classes"]
 
 
-def factory_logits(inputs: Floats, states: int = KNOWN) -> Floats:
+def factory_logits(inputs: Float32Array, states: int = KNOWN) -> Float32Array:
     """Against `normal`: one for each state, zero for an owner's own, and then one for `unknown`."""
     logits = inputs[:, -KNOWN - 1 :] - inputs[:, -KNOWN - 1 : -KNOWN]
     return np.insert(logits, np.full(states - KNOWN, KNOWN), 0, axis=1)
 
 
-def logits_with(matrix: Floats, inputs: Floats) -> Floats:
+def logits_with(matrix: Float32Array, inputs: Float32Array) -> Float32Array:
     """As `factory_logits`, with a layer of (features, states)."""
     logits = factory_logits(inputs, matrix.shape[1])
     logits[:, :-1] += inputs[:, : len(matrix)] @ matrix
     return logits
 
 
-def log_odds(logits: Floats) -> Floats:
+def log_odds(logits: Float32Array) -> Float32Array:
     """Of any fault against none."""
-    odds: Floats = np.logaddexp.reduce(logits[:, 1:], axis=1) - logits[:, 0]
+    odds: Float32Array = np.logaddexp.reduce(logits[:, 1:], axis=1) - logits[:, 0]
     return odds
 
 
-def no_layer() -> Floats:
+def no_layer() -> Float32Array:
     return np.zeros((replay_examples("checkup")[0].shape[1] - KNOWN - 1, KNOWN), np.float32)
 
 
-def rates(matrix: Floats, threshold: float, kind: str) -> Rates:
+def rates(matrix: Float32Array, threshold: float, kind: str) -> Rates:
     inputs, classes = replay_examples(kind)
     logits = logits_with(matrix, inputs)
     alerts = log_odds(logits) > threshold

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edge.pipeline.model import Floats
+from firmware_protocol.arrays import Float32Array
 from trainer.detector.frontend import VIEWS
 from trainer.detector.graph import FEATURE_COUNT
 from trainer.detector.network import HIDDEN
@@ -135,7 +135,7 @@ def _agreed(data: Data, last: Round, network: RigLayer) -> PseudoLabels:
     return PseudoLabels(np.where(sure & known, labels, -1), 1 - best)
 
 
-def _harmless(matrix: Floats, kind: str, threshold: float) -> Floats:
+def _harmless(matrix: Float32Array, kind: str, threshold: float) -> Float32Array:
     """As much of what the parts' labels taught as costs the simulated printers nothing."""
     inputs, classes = replay_examples(kind)
     healthy, before = inputs[classes == 0], rates(no_layer(), threshold, kind)
@@ -150,7 +150,7 @@ def _harmless(matrix: Floats, kind: str, threshold: float) -> Floats:
     return no_layer()
 
 
-def fit_rig_layer(data: Data, kind: str, threshold: float, seed: int) -> Floats:
+def fit_rig_layer(data: Data, kind: str, threshold: float, seed: int) -> Float32Array:
     """(features, known states) for `motion` or a `checkup`, whose factory threshold is given."""
     learner = _Learner(kind, threshold + _MARGIN if kind == "checkup" else 0.0)
     layer, _ = self_train(data, Recipe(learner, _agreed, GEM(_ROUNDS, equal=False)), seed)

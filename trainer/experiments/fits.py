@@ -17,12 +17,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from firmware_protocol.arrays import Float32Array, IndexArray
 from firmware_protocol.channels import CHANNELS
 from trainer.experiments import cwru, printer_tasks, rivals, tasks
-from trainer.experiments.published import Setting
+from trainer.experiments.published import PaperSetting
 from trainer.experiments.study import Result
 from trainer.learning import paper
-from trainer.learning.loop import Data, Indexes, Round, self_train
+from trainer.learning.loop import Data, Round, self_train
 from trainer.learning.network import SSAESoftmax, descend, epochs
 from trainer.learning.paper import FromScratch, MagnitudeSpectra
 
@@ -34,9 +35,9 @@ class Problem:
     """A task as the paper's network sees it. Equal only to itself, so that it can key a cache."""
 
     data: Data
-    truth: Indexes
+    truth: IndexArray
     test_inputs: Tensor
-    test_labels: Indexes
+    test_labels: IndexArray
 
     @classmethod
     def of(cls, task: tasks.Task) -> "Problem":
@@ -57,7 +58,7 @@ class Problem:
                 result.setdefault(name, []).append(100 * float(right.mean()))
 
 
-def _without_levels(X: tasks.Windows) -> tasks.Windows:
+def _without_levels(X: Float32Array) -> Float32Array:
     """A window's mean and the wrap of its yaw tell the day, and would mislead the network."""
     X, yaw = X.copy(), CHANNELS.index("yaw")
     X[:, yaw] = np.unwrap(X[:, yaw], period=360)
@@ -115,7 +116,7 @@ def _learner(
 def self_training(
     problem: Problem,
     variant: str,
-    setting: Setting,
+    setting: PaperSetting,
     passes: int,
     updates: int | None,
     seed: int,
@@ -146,7 +147,7 @@ def fit(
     dataset: str,
     seed: int,
     labels: int,
-    setting: Setting,
+    setting: PaperSetting,
     passes: int,
     updates: int | None,
     tuning: rivals.Tuning | None = None,

@@ -5,12 +5,13 @@ from functools import lru_cache
 
 import numpy as np
 
+from firmware_protocol.arrays import Float32Array
 from firmware_protocol.channels import CHANNELS, to_units
 from firmware_protocol.checkup import checkup_gcode
 from firmware_protocol.parts import NORMAL
 from simulator import CHECKUP_GEOMETRY, PAPER_MOTION, Day, Printer, Simulation
 from trainer.experiments.cwru import cut
-from trainer.experiments.tasks import Task, Windows, assemble
+from trainer.experiments.tasks import Task, assemble
 
 _JOINTS = tuple(f"JB-{n}" for n in range(1, 7))
 _BELTS = ("SB-1", "SB-2", "SB-3")
@@ -58,7 +59,7 @@ def printer(
 
 
 @lru_cache(maxsize=600)
-def _recording(seed: int, state: str, motion: str, number: int | None, count: int) -> Windows:
+def _recording(seed: int, state: str, motion: str, number: int | None, count: int) -> Float32Array:
     """Windows in which the printer moves. With no `number`, all states share the day."""
     own = np.random.default_rng([seed, *state.encode(), number or 0]).integers(2**62)
     day = Day.draw(int(own))

@@ -7,7 +7,7 @@ machinery fault diagnosis".
 from typing import NamedTuple
 
 
-class Setting(NamedTuple):
+class PaperSetting(NamedTuple):
     hidden: tuple[int, ...]
     rounds: int
     """1 / ξ, or SSDL-SS's `iter`."""
@@ -16,54 +16,54 @@ class Setting(NamedTuple):
 
 VARIANTS = ("SSDL-SS", "SSDL-SC", "SSDL-ES", "SSDL")
 
-SETTINGS: dict[str, dict[str, Setting]] = {
+SETTINGS: dict[str, dict[str, PaperSetting]] = {
     "bd1": {
-        "SSDL-SS": Setting((500, 500), 10, 0.95),
-        "SSDL-SC": Setting((300, 300), 10),
-        "SSDL-ES": Setting((400, 400), 30),
-        "SSDL": Setting((300, 300), 10),
+        "SSDL-SS": PaperSetting((500, 500), 10, 0.95),
+        "SSDL-SC": PaperSetting((300, 300), 10),
+        "SSDL-ES": PaperSetting((400, 400), 30),
+        "SSDL": PaperSetting((300, 300), 10),
     },
     "bd2": {
-        "SSDL-SS": Setting((200, 200, 200), 5, 0.95),
-        "SSDL-SC": Setting((300, 300), 30),
-        "SSDL-ES": Setting((50, 50, 50), 15),
-        "SSDL": Setting((50, 50, 50), 30),
+        "SSDL-SS": PaperSetting((200, 200, 200), 5, 0.95),
+        "SSDL-SC": PaperSetting((300, 300), 30),
+        "SSDL-ES": PaperSetting((50, 50, 50), 15),
+        "SSDL": PaperSetting((50, 50, 50), 30),
     },
     "bd3": {
-        "SSDL-SS": Setting((200, 200, 200), 10, 0.98),
-        "SSDL-SC": Setting((200, 200, 200), 30),
-        "SSDL-ES": Setting((50, 50, 50), 30),
-        "SSDL": Setting((300, 300), 30),
+        "SSDL-SS": PaperSetting((200, 200, 200), 10, 0.98),
+        "SSDL-SC": PaperSetting((200, 200, 200), 30),
+        "SSDL-ES": PaperSetting((50, 50, 50), 30),
+        "SSDL": PaperSetting((300, 300), 30),
     },
     "bd4": {
-        "SSDL-SS": Setting((300, 300), 10, 0.88),
-        "SSDL-SC": Setting((250, 250, 250), 30),
-        "SSDL-ES": Setting((100, 100, 100), 30),
-        "SSDL": Setting((300, 300, 300), 30),
+        "SSDL-SS": PaperSetting((300, 300), 10, 0.88),
+        "SSDL-SC": PaperSetting((250, 250, 250), 30),
+        "SSDL-ES": PaperSetting((100, 100, 100), 30),
+        "SSDL": PaperSetting((300, 300, 300), 30),
     },
     "pd1": {
-        "SSDL-SS": Setting((100, 100, 100), 5, 0.98),
-        "SSDL-SC": Setting((150, 100), 15),
-        "SSDL-ES": Setting((200, 100, 100), 15),
-        "SSDL": Setting((100, 100, 100), 30),
+        "SSDL-SS": PaperSetting((100, 100, 100), 5, 0.98),
+        "SSDL-SC": PaperSetting((150, 100), 15),
+        "SSDL-ES": PaperSetting((200, 100, 100), 15),
+        "SSDL": PaperSetting((100, 100, 100), 30),
     },
     "pd2": {
-        "SSDL-SS": Setting((100, 100, 100), 10, 0.95),
-        "SSDL-SC": Setting((200, 100, 100), 15),
-        "SSDL-ES": Setting((200, 200, 100), 15),
-        "SSDL": Setting((100, 100, 100), 30),
+        "SSDL-SS": PaperSetting((100, 100, 100), 10, 0.95),
+        "SSDL-SC": PaperSetting((200, 100, 100), 15),
+        "SSDL-ES": PaperSetting((200, 200, 100), 15),
+        "SSDL": PaperSetting((100, 100, 100), 30),
     },
     "pd3": {
-        "SSDL-SS": Setting((300, 300), 10, 0.95),
-        "SSDL-SC": Setting((400, 300), 15),
-        "SSDL-ES": Setting((300, 300), 30),
-        "SSDL": Setting((300, 300), 15),
+        "SSDL-SS": PaperSetting((300, 300), 10, 0.95),
+        "SSDL-SC": PaperSetting((400, 300), 15),
+        "SSDL-ES": PaperSetting((300, 300), 30),
+        "SSDL": PaperSetting((300, 300), 15),
     },
     "pd4": {
-        "SSDL-SS": Setting((400, 400), 10, 0.95),
-        "SSDL-SC": Setting((400, 300), 30),
-        "SSDL-ES": Setting((400, 400), 15),
-        "SSDL": Setting((400, 400), 30),
+        "SSDL-SS": PaperSetting((400, 400), 10, 0.95),
+        "SSDL-SC": PaperSetting((400, 300), 30),
+        "SSDL-ES": PaperSetting((400, 400), 15),
+        "SSDL": PaperSetting((400, 400), 30),
     },
 }
 """Tables 4 and 5."""

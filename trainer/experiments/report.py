@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from edge.files import write_output
+from edge.shared.files import write_output
 from firmware_protocol.errors import RigwatchError
 from trainer.experiments import ssdl, transfer
 from trainer.experiments.study import Study

@@ -6,10 +6,10 @@ import numpy as np
 
 from trainer.experiments import cwru, fits, published, ssdl_plots
 from trainer.experiments.budgets import EFFORTS
-from trainer.experiments.published import SETTINGS, VARIANTS, Setting
+from trainer.experiments.published import SETTINGS, VARIANTS, PaperSetting
 from trainer.experiments.rivals import RIVALS, Tuning
 from trainer.experiments.ssdl_plots import Runs, best, last, title
-from trainer.experiments.study import Job, Study, spread, table
+from trainer.experiments.study import FitJob, Study, spread, table
 
 
 def _job(
@@ -19,13 +19,13 @@ def _job(
     seed: int,
     *,
     labels: int = 10,
-    setting: Setting | None = None,
+    setting: PaperSetting | None = None,
     tuning: Tuning | None = None,
-) -> Job:
+) -> FitJob:
     """A method with no setting of its own in Tables 4 and 5 takes SSDL's network."""
     study.need(cwru.DATASETS.get(dataset, ()))
     effort = EFFORTS[study.budget]
-    return Job(
+    return FitJob(
         fits.fit,
         method=method,
         dataset=dataset,
@@ -170,7 +170,9 @@ def grid(study: Study, datasets: Sequence[str]) -> list[str]:
     effort, (dataset,) = EFFORTS[study.budget], datasets
     layers, rounds = effort.grid_layers, effort.grid_rounds
     jobs = {
-        (hidden, count, seed): _job(study, "SSDL", dataset, seed, setting=Setting(hidden, count))
+        (hidden, count, seed): _job(
+            study, "SSDL", dataset, seed, setting=PaperSetting(hidden, count)
+        )
         for seed in study.seeds
         for hidden in layers
         for count in rounds

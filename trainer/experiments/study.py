@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 from matplotlib.figure import Figure
 
-from edge.files import open_output
+from edge.shared.files import open_output
 from firmware_protocol.errors import RigwatchError
 from trainer.experiments import cwru, download
 
@@ -24,7 +24,7 @@ Result = dict[str, Any]
 Key = TypeVar("Key")
 
 
-class Job:
+class FitJob:
     """`function(data, **settings)`: a function of a module, with settings and a result that JSON
     can hold. Jobs with the same function and settings are one job, and run once.
     """
@@ -65,7 +65,7 @@ class Study:
                 self.progress(done / len(wanted), f"Downloading CWRU {state}")
                 download.fetch(folder, state, load, self.mirror)
 
-    def run(self, title: str, jobs: Mapping[Key, Job]) -> dict[Key, Result]:
+    def run(self, title: str, jobs: Mapping[Key, FitJob]) -> dict[Key, Result]:
         """Each result is stored as it arrives, so a second run does only what is missing."""
         (self.out / "fits").mkdir(parents=True, exist_ok=True)
         distinct = {job.key: job for job in jobs.values()}
@@ -95,14 +95,14 @@ class Study:
             # A file that an interruption cut short is a fit still to do.
             return None
 
-    def _store(self, job: Job, result: Result) -> Result:
+    def _store(self, job: FitJob, result: Result) -> Result:
         text = msgspec.json.encode(_Stored(FORMAT_VERSION, job.name, job.settings, result))
         (self.out / "fits" / f"{job.key}.json").write_bytes(text)
         # Read back, so that a fresh result and a resumed one have the same types.
         return msgspec.json.decode(text, type=_Stored).result
 
 
-def _call(job: Job, data: Path) -> tuple[str, Result]:
+def _call(job: FitJob, data: Path) -> tuple[str, Result]:
     import torch
 
     # The fits are small and many: a thread each is fastest, and gives the same sums everywhere.

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from firmware_protocol.arrays import Float32Array
 from firmware_protocol.channels import ACCELERATION, ANGLE, ANGULAR_VELOCITY
 from firmware_protocol.errors import RigwatchError
 from trainer.experiments import cwru
 
-Windows = NDArray[np.float32]
 Labels = NDArray[np.int64]
-Split = tuple[Windows, Windows, Windows]
+Split = tuple[Float32Array, Float32Array, Float32Array]
 """One state's labelled, unlabelled and test windows."""
 
 HAIZHE_STATES = (
@@ -33,12 +33,12 @@ HAIZHE_CHANNELS = ANGLE + ACCELERATION + ANGULAR_VELOCITY
 @dataclass(frozen=True)
 class Task:
     states: tuple[str, ...]
-    X: Windows
+    X: Float32Array
     y: Labels
     """Indexes into `states`, and -1 for unlabelled windows."""
     truth: Labels
     """`y` with nothing hidden: for scoring pseudo-labels, never for choosing."""
-    X_test: Windows
+    X_test: Float32Array
     y_test: Labels
     rate_hz: float | None = None
     channels: tuple[str, ...] | None = None
@@ -94,7 +94,7 @@ def with_noise(task: Task, seed: int) -> Task:
     """Each window plus white noise of its own deviation."""
     rng = np.random.default_rng([seed, 1])
 
-    def add(X: Windows) -> Windows:
+    def add(X: Float32Array) -> Float32Array:
         noise = X.std(axis=2, keepdims=True) * rng.standard_normal(X.shape, dtype=np.float32)
         return np.asarray(X + noise)
 
@@ -150,7 +150,7 @@ def attitude(data: Path, seed: int, *, ordered: bool = False) -> Task:
     return replace(task, groups=np.repeat(np.arange(len(sizes)), sizes))
 
 
-def _haizhe_run(path: Path) -> Windows:
+def _haizhe_run(path: Path) -> Float32Array:
     # The columns before the last nine give the state away.
     table = np.loadtxt(path, delimiter=",", skiprows=1, dtype=np.float32)
     return cwru.cut(table[:, -9:].T, 45)

@@ -11,12 +11,12 @@ from scipy.special import softmax
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
+from firmware_protocol.arrays import Float32Array, Float64Array, IndexArray
 from trainer.experiments import cwru, transfer_plots
-from trainer.experiments.study import Job, Result, Study, spread, table
+from trainer.experiments.study import FitJob, Result, Study, spread, table
 from trainer.transfer.classifier import TransferClassifier
-from trainer.transfer.description import LogScale, Windows
+from trainer.transfer.description import LogScale
 from trainer.transfer.features import EEMDFeatures
-from trainer.transfer.matching import Floats, Indexes
 from trainer.transfer.methods import PaperMethod, one_against_rest_svm
 from trainer.transfer.tca import TCA
 
@@ -37,14 +37,18 @@ def states_in(data: Path) -> tuple[str, ...]:
     return (cwru.HEALTHY, *cwru.FAULTS) if all(file.is_file() for file in files) else cwru.FAULTS
 
 
-def windows(data: Path, states: Sequence[str], load: int, step: int) -> tuple[Windows, Indexes]:
+def windows(
+    data: Path, states: Sequence[str], load: int, step: int
+) -> tuple[Float32Array, IndexArray]:
     """State after state, each in order of time."""
     parts = [cwru.cut(cwru.read(data / "cwru", s, load)[:, :SAMPLES], WINDOW, step) for s in states]
     return np.concatenate(parts), np.repeat(np.arange(len(parts)), [len(part) for part in parts])
 
 
 @lru_cache(maxsize=len(cwru.LOADS))
-def statistics(data: Path, states: tuple[str, ...], load: int, step: int, seed: int) -> Floats:
+def statistics(
+    data: Path, states: tuple[str, ...], load: int, step: int, seed: int
+) -> Float64Array:
     features = EEMDFeatures(n_jobs=1, random_state=seed)
     return np.asarray(features.fit_transform(windows(data, states, load, step)[0]))
 
@@ -73,7 +77,7 @@ def run_pair(data: Path, states: list[str], pair: list[int], step: int, seed: in
     return {"truth": truth.tolist(), **{name: s.round(5).tolist() for name, s in scores.items()}}
 
 
-def _early(labels: Indexes) -> NDArray[np.bool_]:
+def _early(labels: IndexArray) -> NDArray[np.bool_]:
     place = np.arange(len(labels)) - np.searchsorted(labels, labels)
     return np.asarray(place < TRAINING_SHARE * np.bincount(labels)[labels])
 
@@ -84,7 +88,7 @@ def report(study: Study) -> str:
     step = QUICK_STEP if study.budget == "quick" else STEP
     seeds = study.seeds if study.budget == "full" else study.seeds[:1]
     jobs = {
-        (pair, seed): Job(run_pair, states=list(states), pair=list(pair), step=step, seed=seed)
+        (pair, seed): FitJob(run_pair, states=list(states), pair=list(pair), step=step, seed=seed)
         for seed in seeds
         for pair in PAIRS
     }

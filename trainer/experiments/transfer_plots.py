@@ -6,15 +6,15 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.metrics import ConfusionMatrixDisplay, auc, roc_curve
 
+from firmware_protocol.arrays import Float64Array, IndexArray
 from trainer.experiments import cwru
 from trainer.transfer.eemd import IMFS, hilbert_spectra
-from trainer.transfer.matching import Floats, Indexes
 
 ENVELOPE_HZ = 1000
 """A bearing's fault frequencies and their first harmonics lie below this."""
 
 
-def decomposition(parts: Floats) -> Figure:
+def decomposition(parts: Float64Array) -> Figure:
     figure = Figure((9, 8), layout="constrained")
     panels = figure.subplots(len(parts) + 1, sharex=True)
     names = ["signal", *(f"IMF {n + 1}" for n in range(IMFS)), "residue"]
@@ -26,7 +26,7 @@ def decomposition(parts: Floats) -> Figure:
     return figure
 
 
-def spectra(parts: Floats) -> Figure:
+def spectra(parts: Float64Array) -> Figure:
     figure = Figure((10, 7), layout="constrained")
     panels = figure.subplots(IMFS, 2, sharex="col")
     hertz = np.fft.rfftfreq(parts.shape[1], 1 / cwru.RATE_HZ)
@@ -41,7 +41,9 @@ def spectra(parts: Floats) -> Figure:
     return figure
 
 
-def confusions(truth: Indexes, scores: Mapping[str, Floats], states: Sequence[str]) -> Figure:
+def confusions(
+    truth: IndexArray, scores: Mapping[str, Float64Array], states: Sequence[str]
+) -> Figure:
     figure = Figure((13, 13), layout="constrained")
     panels = figure.subplots(-(-len(scores) // 3), 3).ravel()
     for panel, (name, values) in zip(panels, scores.items(), strict=False):
@@ -59,7 +61,7 @@ def confusions(truth: Indexes, scores: Mapping[str, Floats], states: Sequence[st
     return figure
 
 
-def roc(truth: Indexes, scores: Mapping[str, Floats], states: Sequence[str]) -> Figure:
+def roc(truth: IndexArray, scores: Mapping[str, Float64Array], states: Sequence[str]) -> Figure:
     """Each state against the rest, and with a healthy state the paper's healthy against faulty."""
     members = np.eye(len(states))[truth]
     views = {"Each state against the rest, pooled": slice(None)}

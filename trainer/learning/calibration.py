@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from trainer.learning.loop import Indexes
+from firmware_protocol.arrays import IndexArray
 
 TEMPERATURES = np.geomspace(0.3, 8, 100).tolist()
 USUAL_TEMPERATURE = 0.6
 """For when no label can be held out. Under 1, since label smoothing causes underconfidence."""
 
 
-def fit_temperature(held_out: Sequence[tuple[Tensor, Indexes]]) -> float:
+def fit_temperature(held_out: Sequence[tuple[Tensor, IndexArray]]) -> float:
     """The temperature of greatest likelihood, from held-out logits and their labels."""
     if not held_out:
         return USUAL_TEMPERATURE

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from firmware_protocol.arrays import Float32Array, IndexArray
 from firmware_protocol.errors import RigwatchError
-from trainer.learning.loop import Floats, Indexes
 
 UNLABELLED = -1
 MIN_SAMPLES = 8
@@ -18,7 +18,7 @@ MAX_VALUE = 1e15
 
 def check_windows(
     X: ArrayLike, shape: Sequence[int] | None = None, shortest: int = MIN_SAMPLES
-) -> Floats:
+) -> Float32Array:
     """Finite float32 (windows, channels, samples); `shape` fixes the last two, if given."""
     try:
         if np.iscomplexobj(X):
@@ -52,7 +52,7 @@ def check_windows(
     return windows
 
 
-def encode_labels(y: ArrayLike, windows: int) -> tuple[NDArray[Any], Indexes]:
+def encode_labels(y: ArrayLike, windows: int) -> tuple[NDArray[Any], IndexArray]:
     """The sorted states, and each window's index into them or -1."""
     labels = np.asarray(y)
     if labels.shape != (windows,):
@@ -80,7 +80,7 @@ def encode_labels(y: ArrayLike, windows: int) -> tuple[NDArray[Any], Indexes]:
     return states, codes
 
 
-def encode_groups(groups: ArrayLike | None, windows: int) -> Indexes | None:
+def encode_groups(groups: ArrayLike | None, windows: int) -> IndexArray | None:
     """Recordings numbered in order of first appearance, so that their names change nothing."""
     if groups is None:
         return None

@@ -2,12 +2,9 @@
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from trainer.learning.loop import Indexes
-
-Doubles = NDArray[np.float64]
+from firmware_protocol.arrays import Float64Array, IndexArray
 
 SWITCH = 1e-4
 """The prior chance that a recording changes state between two windows."""
@@ -15,7 +12,7 @@ SEGMENT_WINDOWS = 128
 _BLOCK = 512
 
 
-def nearest_neighbours(x: Tensor, count: int) -> Indexes:
+def nearest_neighbours(x: Tensor, count: int) -> IndexArray:
     """(windows, count) rows.
 
     In many dimensions a few central windows (hubs) are near to all others. To correct for that,
@@ -32,7 +29,7 @@ def nearest_neighbours(x: Tensor, count: int) -> Indexes:
     return rows.gather(1, (distances - usual[rows]).topk(count, largest=False).indices).numpy()
 
 
-def segments(groups: Indexes, longest: int = SEGMENT_WINDOWS) -> Indexes:
+def segments(groups: IndexArray, longest: int = SEGMENT_WINDOWS) -> IndexArray:
     """Each recording's rows in order, in near-equal pieces: (pieces, length), padded with -1."""
     order = np.argsort(groups, kind="stable")
     recordings = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
@@ -43,13 +40,13 @@ def segments(groups: Indexes, longest: int = SEGMENT_WINDOWS) -> Indexes:
     return table
 
 
-def successive_pairs(table: Indexes) -> tuple[Indexes, Indexes]:
+def successive_pairs(table: IndexArray) -> tuple[IndexArray, IndexArray]:
     """Each row that has a next one in its segment, and that next one."""
     followed = table[:, 1:] >= 0
     return table[:, :-1][followed], table[:, 1:][followed]
 
 
-def smooth(likelihood: Doubles, table: Indexes) -> Doubles:
+def smooth(likelihood: Float64Array, table: IndexArray) -> Float64Array:
     """Each window's posterior given its whole segment, by the forward-backward algorithm."""
     states, real = likelihood.shape[1], table >= 0
     seen = np.where(real[..., None], likelihood[table], 1.0)
@@ -66,7 +63,7 @@ def smooth(likelihood: Doubles, table: Indexes) -> Doubles:
     return result
 
 
-def runs(labels: Indexes, table: Indexes) -> Indexes:
+def runs(labels: IndexArray, table: IndexArray) -> IndexArray:
     """Numbers the runs of successive windows that share a label, and gives each window its run."""
     starts = np.diff(labels[table], axis=1, prepend=-2) != 0
     numbers = np.empty_like(labels)
@@ -74,7 +71,7 @@ def runs(labels: Indexes, table: Indexes) -> Indexes:
     return numbers
 
 
-def mean_nearby(values: Doubles, table: Indexes, reach: int) -> Doubles:
+def mean_nearby(values: Float64Array, table: IndexArray, reach: int) -> Float64Array:
     """The mean over the windows of the same segment that are at most `reach` away."""
     real = table >= 0
     steps = np.arange(table.shape[1])

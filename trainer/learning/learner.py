@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.optim import AdamW
 
-from trainer.learning.loop import Data, Indexes, Round
+from firmware_protocol.arrays import IndexArray
+from trainer.learning.loop import Data, Round
 from trainer.learning.metric import Affine, Scatter
 from trainer.learning.network import Sparsity, SSAESoftmax, descend, pretrain
 from trainer.learning.pool_statistics import PoolStatistics
@@ -68,7 +69,7 @@ class WarmStart:
 
     def held_out_logits(
         self, data: Data, last: Round, generator: torch.Generator
-    ) -> Iterator[tuple[Tensor, Indexes]]:
+    ) -> Iterator[tuple[Tensor, IndexArray]]:
         """For each fold: the logits of its labelled windows, and their labels.
 
         Each comes from a network that is trained like the last one, but without that fold.
@@ -86,8 +87,8 @@ class WarmStart:
     def _train(
         self,
         data: Data,
-        rows: Indexes,
-        labels: Indexes,
+        rows: IndexArray,
+        labels: IndexArray,
         number: int,
         network: SSAESoftmax | None,
         steps: int,
@@ -122,7 +123,7 @@ class WarmStart:
             descend(optimiser, loss)
         return network
 
-    def _weights(self, labels: Indexes, given: np.ndarray, number: int) -> Tensor:
+    def _weights(self, labels: IndexArray, given: np.ndarray, number: int) -> Tensor:
         """Sample weights that balance the states, and cap each state's pseudo-labels."""
         weights = np.ones(len(labels))
         if not given.all():

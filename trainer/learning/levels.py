@@ -9,14 +9,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from firmware_protocol.arrays import Float32Array, Float64Array, IndexArray
 from firmware_protocol.channels import ANGLE, CHANNELS, MAGNETIC
-from trainer.learning.context import Doubles
-from trainer.learning.frontend import HEADING
-from trainer.learning.loop import Floats, Indexes
+from trainer.features.frontend import HEADING
 
 
 def trusted_levels(
-    X: Floats, labels: Indexes, groups: Indexes | None, channels: Sequence[str] | None
+    X: Float32Array, labels: IndexArray, groups: IndexArray | None, channels: Sequence[str] | None
 ) -> list[int]:
     """The indexes of the channels whose levels may be used. `X` holds the labelled windows."""
     if groups is not None and not _recorded_twice(labels, groups):
@@ -33,14 +32,14 @@ def trusted_levels(
     return [int(index) for index in np.flatnonzero(usable)]
 
 
-def _level(windows: Floats, name: str) -> Doubles:
+def _level(windows: Float32Array, name: str) -> Float64Array:
     if name not in ANGLE:
         return np.asarray(windows.mean(axis=1, dtype=np.float64))
     directions = np.exp(1j * np.radians(windows)).mean(axis=1)
     return np.asarray(np.angle(directions * directions.sum().conjugate()), dtype=np.float64)
 
 
-def _contrast(means: Doubles, labels: Indexes) -> Doubles:
+def _contrast(means: Float64Array, labels: IndexArray) -> Float64Array:
     """Each level's variance between states over that within them.
 
     A ratio over 1 suggests a change of heading, offset or mounting between recordings. With one
@@ -54,7 +53,7 @@ def _contrast(means: Doubles, labels: Indexes) -> Doubles:
     return np.asarray(between / (within + 1e-30))
 
 
-def _recorded_twice(labels: Indexes, groups: Indexes) -> bool:
+def _recorded_twice(labels: IndexArray, groups: IndexArray) -> bool:
     """Whether every state has two recordings, so that levels can be tried on a held-out one."""
     states = np.unique(np.column_stack([labels, groups]), axis=0)[:, 0]
     return bool(labels.max() > 0 and np.bincount(states).min() >= 2)

@@ -7,11 +7,10 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
-Indexes = NDArray[np.int64]
-Floats = NDArray[np.float32]
+from firmware_protocol.arrays import Float32Array, IndexArray
+
 Net = TypeVar("Net", bound=nn.Module)
 _Judged = TypeVar("_Judged", bound=nn.Module, contravariant=True)
 
@@ -22,17 +21,17 @@ class Data:
 
     inputs: Tensor
     """(windows, features)."""
-    labels: Indexes
+    labels: IndexArray
     """0 to states - 1, and -1 in D_u."""
-    groups: Indexes | None = None
+    groups: IndexArray | None = None
     """Each window's recording. Windows of one recording are in order."""
 
     @cached_property
-    def labelled(self) -> Indexes:
+    def labelled(self) -> IndexArray:
         return np.flatnonzero(self.labels >= 0)
 
     @cached_property
-    def pool(self) -> Indexes:
+    def pool(self) -> IndexArray:
         return np.flatnonzero(self.labels < 0)
 
     @cached_property
@@ -44,8 +43,8 @@ class Data:
 class PseudoLabels:
     """For each window of the pool, a pseudo-label and its uncertainty (lower is better)."""
 
-    labels: Indexes
-    uncertainty: Floats
+    labels: IndexArray
+    uncertainty: Float32Array
 
 
 @dataclass(frozen=True)
@@ -53,11 +52,11 @@ class Round:
     """The audit trail of one round: the set Ψ that it trained on. Round 0 has an empty one."""
 
     number: int
-    selected: Indexes
+    selected: IndexArray
     """Rows of the data."""
-    pseudo_labels: Indexes
+    pseudo_labels: IndexArray
 
-    def enlarged(self, data: Data) -> tuple[Indexes, Indexes]:
+    def enlarged(self, data: Data) -> tuple[IndexArray, IndexArray]:
         """The rows and labels of Ω, which is D_l with Ψ."""
         return (
             np.concatenate([data.labelled, self.selected]),
@@ -77,11 +76,11 @@ class Criterion(Protocol[_Judged]):
         """Give the pool its pseudo-labels."""
 
 
-class Sampler(Protocol):
+class SamplingStrategy(Protocol):
     @property
     def rounds(self) -> int: ...
 
-    def __call__(self, predicted: PseudoLabels, number: int, states: int) -> Indexes:
+    def __call__(self, predicted: PseudoLabels, number: int, states: int) -> IndexArray:
         """The positions in the pool that make up Ψ in this round."""
 
 
@@ -89,7 +88,7 @@ class Sampler(Protocol):
 class Recipe(Generic[Net]):
     learner: Learner[Net]
     criterion: Criterion[Net]
-    sampler: Sampler
+    sampler: SamplingStrategy
 
     def rounds(self, data: Data) -> int:
         """How many rounds follow round 0."""

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from trainer.learning.loop import Indexes
+from firmware_protocol.arrays import IndexArray
 
 
 class Affine(nn.Module):
@@ -22,7 +22,7 @@ class Affine(nn.Module):
         return (x - self.centre) @ self.matrix
 
 
-def centres(x: Tensor, labels: Indexes, weights: Tensor) -> Tensor:
+def centres(x: Tensor, labels: IndexArray, weights: Tensor) -> Tensor:
     """The weighted mean of each state; `labels` holds every state."""
     members = nn.functional.one_hot(torch.from_numpy(labels)).T * weights
     return members @ x / members.sum(dim=1, keepdim=True)
@@ -36,7 +36,7 @@ class Scatter:
     within: Tensor
 
     @classmethod
-    def of(cls, x: Tensor, labels: Indexes, weights: Tensor | None = None) -> "Scatter":
+    def of(cls, x: Tensor, labels: IndexArray, weights: Tensor | None = None) -> "Scatter":
         """`weights` sets how much each window counts within its own state."""
         weights = torch.ones(len(x)) if weights is None else weights
         middle = centres(x, labels, weights)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from trainer.learning.loop import Floats, Indexes
+from firmware_protocol.arrays import Float32Array, IndexArray
 from trainer.learning.network import SSAESoftmax
 from trainer.learning.novelty import InlierScore
 from trainer.learning.projection import Projection
@@ -38,7 +38,7 @@ class Diagnoser(nn.Module):
 
 
 def in_batches(
-    function: Callable[[Tensor], Tensor], X: Floats, rows: Indexes | None = None
+    function: Callable[[Tensor], Tensor], X: Float32Array, rows: IndexArray | None = None
 ) -> Tensor:
     """`function` of the windows, or of some rows of them, a few at a time."""
     rows = np.arange(len(X)) if rows is None else rows

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor, nn
 
-from trainer.learning.context import Doubles
-from trainer.learning.loop import Indexes
+from firmware_protocol.arrays import Float64Array, IndexArray
 from trainer.learning.metric import Affine, Scatter
 from trainer.learning.sampling import balanced_subsample, folds
 
@@ -18,17 +17,17 @@ UNKNOWN_DEVIATIONS = 4.0
 
 
 @dataclass(frozen=True)
-class Examples:
+class ProjectedWindows:
     """Windows as a `Projection` gives them, with their states and recordings."""
 
     inputs: Tensor
     residual: Tensor
-    labels: Indexes
-    groups: Indexes | None
+    labels: IndexArray
+    groups: IndexArray | None
 
-    def __getitem__(self, rows: Indexes) -> "Examples":
+    def __getitem__(self, rows: IndexArray) -> "ProjectedWindows":
         groups = None if self.groups is None else self.groups[rows]
-        return Examples(self.inputs[rows], self.residual[rows], self.labels[rows], groups)
+        return ProjectedWindows(self.inputs[rows], self.residual[rows], self.labels[rows], groups)
 
 
 class InlierScore(nn.Module):
@@ -40,7 +39,7 @@ class InlierScore(nn.Module):
     anchors: Tensor
     norms: Tensor
 
-    def __init__(self, trusted: Examples, variance: float | None = None) -> None:
+    def __init__(self, trusted: ProjectedWindows, variance: float | None = None) -> None:
         """`variance` sets the unit of distance, for comparing models of different windows."""
         super().__init__()
         scatter = Scatter.of(trusted.inputs, trusted.labels)
@@ -63,7 +62,9 @@ class InlierScore(nn.Module):
         return -0.5 * (1 + squared).log()
 
 
-def held_out(trusted: Examples, others: Examples | None = None) -> tuple[Doubles, Doubles]:
+def held_out(
+    trusted: ProjectedWindows, others: ProjectedWindows | None = None
+) -> tuple[Float64Array, Float64Array]:
     """Cross-validated scores of the trusted windows, and the folds' mean scores of `others`.
 
     NaN where a state has too few windows to hold one out.
@@ -78,7 +79,7 @@ def held_out(trusted: Examples, others: Examples | None = None) -> tuple[Doubles
     return own, np.mean(theirs, axis=0) if theirs else np.empty(0)
 
 
-def unknown_below(trusted: Examples) -> float:
+def unknown_below(trusted: ProjectedWindows) -> float:
     """A threshold on the inlier score that windows of the known states seldom fall under."""
     scores = held_out(trusted)[0]
     scores = scores[~np.isnan(scores)]

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from trainer.learning.loop import Data, Floats, Indexes, PseudoLabels, Recipe, Round
+from firmware_protocol.arrays import Float32Array, IndexArray
+from trainer.learning.loop import Data, PseudoLabels, Recipe, Round
 from trainer.learning.network import Sparsity, SSAESoftmax, descend, epochs, pretrain
 
 
@@ -18,20 +19,20 @@ from trainer.learning.network import Sparsity, SSAESoftmax, descend, epochs, pre
 class MagnitudeSpectra:
     """The input that we give the paper's network, since the paper names none: scaled to 0..1."""
 
-    low: Floats
-    span: Floats
+    low: Float32Array
+    span: Float32Array
 
     @classmethod
-    def fit(cls, X: Floats) -> "MagnitudeSpectra":
+    def fit(cls, X: Float32Array) -> "MagnitudeSpectra":
         spectra = _magnitudes(X)
         span = np.ptp(spectra, axis=0)
         return cls(spectra.min(axis=0), np.where(span > 0, span, 1).astype(np.float32))
 
-    def __call__(self, X: Floats) -> Tensor:
+    def __call__(self, X: Float32Array) -> Tensor:
         return torch.from_numpy((_magnitudes(X) - self.low) / self.span)
 
 
-def _magnitudes(X: Floats) -> Floats:
+def _magnitudes(X: Float32Array) -> Float32Array:
     return np.abs(np.fft.rfft(X)).reshape(len(X), -1).astype(np.float32)
 
 
@@ -79,7 +80,7 @@ def softmax_confidence(data: Data, last: Round, network: SSAESoftmax) -> PseudoL
     return PseudoLabels(labels.numpy(), (1 - confidence).numpy())
 
 
-def most_confident(predicted: PseudoLabels, among: NDArray[np.bool_], count: int) -> Indexes:
+def most_confident(predicted: PseudoLabels, among: NDArray[np.bool_], count: int) -> IndexArray:
     candidates = np.flatnonzero(among)
     return candidates[np.argsort(predicted.uncertainty[candidates], kind="stable")[:count]]
 
@@ -91,7 +92,7 @@ class GEM:
     rounds: int
     equal: bool = True
 
-    def __call__(self, predicted: PseudoLabels, number: int, states: int) -> Indexes:
+    def __call__(self, predicted: PseudoLabels, number: int, states: int) -> IndexArray:
         size = len(predicted.labels) * number // self.rounds
         if not self.equal:
             return most_confident(predicted, predicted.labels >= 0, size)
@@ -110,7 +111,7 @@ class Static:
     rounds: int
     threshold: float
 
-    def __call__(self, predicted: PseudoLabels, number: int, states: int) -> Indexes:
+    def __call__(self, predicted: PseudoLabels, number: int, states: int) -> IndexArray:
         return np.flatnonzero(1 - predicted.uncertainty > self.threshold)
 
 

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from firmware_protocol.arrays import Float64Array, IndexArray
 from trainer.learning import context
-from trainer.learning.context import Doubles
-from trainer.learning.loop import Data, Indexes
+from trainer.learning.loop import Data
 from trainer.learning.metric import Scatter
-from trainer.learning.novelty import Examples, InlierScore, held_out
+from trainer.learning.novelty import InlierScore, ProjectedWindows, held_out
 from trainer.learning.sampling import folds
-from trainer.learning.settings import Settings
+from trainer.learning.settings import TrainingSettings
 
 NEIGHBOURS = 8
 LONG_RUN = 8
@@ -25,17 +25,17 @@ IMBALANCE_RATIO = 3
 
 
 class PoolStatistics:
-    def __init__(self, data: Data, residual: Tensor, settings: Settings) -> None:
+    def __init__(self, data: Data, residual: Tensor, settings: TrainingSettings) -> None:
         self.data, self.settings = data, settings
-        self.windows = Examples(data.inputs, residual, data.labels, data.groups)
+        self.windows = ProjectedWindows(data.inputs, residual, data.labels, data.groups)
         self.labelled = self.windows[data.labelled]
 
     @cached_property
-    def neighbours(self) -> Indexes:
+    def neighbours(self) -> IndexArray:
         return context.nearest_neighbours(self.data.inputs, NEIGHBOURS)
 
     @cached_property
-    def segments(self) -> Indexes | None:
+    def segments(self) -> IndexArray | None:
         """Each recording's rows in order; None if the labels show that states do not persist."""
         if self.data.groups is None or not self.settings.use_order:
             return None
@@ -63,7 +63,7 @@ class PoolStatistics:
         return steps.T @ steps / (2 * len(steps)), len(steps)
 
     @cached_property
-    def initial_labels(self) -> Indexes:
+    def initial_labels(self) -> IndexArray:
         """The nearest centre of the labelled windows."""
         return self._nearest_centre(self.labelled, self.data.inputs)
 
@@ -116,11 +116,11 @@ class PoolStatistics:
         # The model has 1.5 times a fold's labels, which removes some of the errors.
         return 1 - unresolved * 0.85 * (1 - self.accuracy)
 
-    def _nearest_centre(self, examples: Examples, inputs: Tensor) -> Indexes:
+    def _nearest_centre(self, examples: ProjectedWindows, inputs: Tensor) -> IndexArray:
         scatter = Scatter.of(examples.inputs, examples.labels)
         return scatter.distances(inputs, self.settings.shrinkage[0]).argmin(dim=1).numpy()
 
-    def novelty(self, states: Indexes) -> Doubles:
+    def novelty(self, states: IndexArray) -> Float64Array:
         """How far the inlier score around each window is below that of its state's labels.
 
         The unit is the standard deviation of the labels' held-out scores. A single window is too
@@ -130,7 +130,7 @@ class PoolStatistics:
         return np.asarray((usual[states] - neighbourhood) / deviation)
 
     @cached_property
-    def _neighbourhood(self) -> tuple[Doubles, Doubles, float]:
+    def _neighbourhood(self) -> tuple[Float64Array, Float64Array, float]:
         own, scores = held_out(self.labelled, self.windows)
         rows, own = self.data.labelled[~np.isnan(own)], own[~np.isnan(own)]
         if len(rows) < 3:

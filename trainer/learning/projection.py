@@ -5,7 +5,7 @@ import torch
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor, nn
 
-from trainer.learning.loop import Indexes
+from firmware_protocol.arrays import IndexArray
 from trainer.learning.metric import centres
 from trainer.learning.sampling import folds
 
@@ -26,7 +26,7 @@ class Projection(nn.Module):
     axes: Tensor
     no_bias: Tensor
 
-    def __init__(self, features: Tensor, labels: Indexes, scale: Tensor) -> None:
+    def __init__(self, features: Tensor, labels: IndexArray, scale: Tensor) -> None:
         super().__init__()
         known = labels >= 0
         weights = torch.tensor(1 / np.bincount(known)[known.astype(int)]).float()
@@ -56,7 +56,7 @@ class Projection(nn.Module):
         return coordinates, (residual * residual).sum(dim=1)
 
 
-def feature_scale(features: Tensor, labels: Indexes, standardisation: float) -> Tensor:
+def feature_scale(features: Tensor, labels: IndexArray, standardisation: float) -> Tensor:
     """Divides each feature by its within-state deviation, to the power `standardisation`, and
     mildly raises those that separate the states.
     """
@@ -74,7 +74,7 @@ def feature_scale(features: Tensor, labels: Indexes, standardisation: float) -> 
 
 
 def group_scale(
-    feature_groups: list[Tensor], labels: Indexes, groups: Indexes | None, shrinkage: float
+    feature_groups: list[Tensor], labels: IndexArray, groups: IndexArray | None, shrinkage: float
 ) -> Tensor:
     """A factor for each feature of labelled windows, from the reliability of its group of features.
 
@@ -87,7 +87,9 @@ def group_scale(
     return torch.tensor(factors.repeat([each.shape[1] for each in feature_groups])).float()
 
 
-def _reliability(x: Tensor, labels: Indexes, groups: Indexes | None, shrinkage: float) -> float:
+def _reliability(
+    x: Tensor, labels: IndexArray, groups: IndexArray | None, shrinkage: float
+) -> float:
     """The class separation on held-out windows, as a share of that on the training windows."""
     validated = fitted = 0.0
     for learn, held in folds(labels, groups):

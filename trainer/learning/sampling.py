@@ -4,20 +4,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from firmware_protocol.arrays import Float32Array, IndexArray
 from trainer.learning.context import segments
-from trainer.learning.loop import Floats, Indexes
 
 FOLDS = 3
 BLOCK = 32
 """Windows of a recording are kept or dropped in blocks of about this many."""
 
 
-def evenly(count: int, limit: int) -> Indexes:
+def evenly(count: int, limit: int) -> IndexArray:
     """At most `limit` positions, spread over `count`."""
     return np.linspace(0, count - 1, min(count, limit)).round().astype(np.int64)
 
 
-def balanced_subsample(labels: Indexes, limit: int) -> Indexes:
+def balanced_subsample(labels: IndexArray, limit: int) -> IndexArray:
     """At most `limit` positions, or one a state: all of a rare state, and part of a common one."""
     counts = np.bincount(labels)
     kept = []
@@ -28,7 +28,9 @@ def balanced_subsample(labels: Indexes, limit: int) -> Indexes:
     return np.sort(np.concatenate(kept))
 
 
-def thin_pool(likely: Indexes, margin: Floats, groups: Indexes | None, limit: int) -> Indexes:
+def thin_pool(
+    likely: IndexArray, margin: Float32Array, groups: IndexArray | None, limit: int
+) -> IndexArray:
     """About `limit` positions: an even spread, and the most confident few of each state.
 
     `likely` is each window's state by a first prediction, and `margin` is that prediction's margin.
@@ -45,7 +47,7 @@ def thin_pool(likely: Indexes, margin: Floats, groups: Indexes | None, limit: in
     return np.sort(rows[rows >= 0])
 
 
-def folds(labels: Indexes, groups: Indexes | None) -> Iterator[tuple[Indexes, Indexes]]:
+def folds(labels: IndexArray, groups: IndexArray | None) -> Iterator[tuple[IndexArray, IndexArray]]:
     """Each fold's training and held-out positions. Every state is in each training part.
 
     Neighbouring windows are almost identical, so a state is split by recording where it has

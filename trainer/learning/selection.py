@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from firmware_protocol.arrays import Float64Array, IndexArray
 from trainer.learning import context
-from trainer.learning.context import Doubles
-from trainer.learning.loop import Data, Indexes, PseudoLabels, Round
+from trainer.learning.loop import Data, PseudoLabels, Round
 from trainer.learning.network import SSAESoftmax
 from trainer.learning.paper import most_confident
 from trainer.learning.pool_statistics import LONG_RUN, PoolStatistics
@@ -52,7 +52,7 @@ class DistanceInContext:
         uncertainty = -margin.astype(np.float32)
         return PseudoLabels(np.where(accepted, labels, -1)[data.pool], uncertainty[data.pool])
 
-    def _novel(self, data: Data, labels: Indexes) -> NDArray[np.bool_]:
+    def _novel(self, data: Data, labels: IndexArray) -> NDArray[np.bool_]:
         novelty, states = self.statistics.novelty(labels), labels[data.pool]
         present = np.flatnonzero(np.bincount(states) >= LONG_RUN)
         shift = 0.0
@@ -63,7 +63,7 @@ class DistanceInContext:
         return self.statistics.in_long_segment & (novelty > MAX_NOVELTY + 4 * shift)
 
 
-def _excess_distances(data: Data, network: SSAESoftmax) -> Doubles:
+def _excess_distances(data: Data, network: SSAESoftmax) -> Float64Array:
     """Equation 4's distance to each state, minus the distance to the nearest state."""
     features = network.embed(data.inputs)
     nearest = []
@@ -76,8 +76,8 @@ def _excess_distances(data: Data, network: SSAESoftmax) -> Doubles:
 
 
 def _in_order(
-    data: Data, excess: Doubles, margin: Doubles, table: Indexes
-) -> tuple[Indexes, Doubles, NDArray[np.bool_]]:
+    data: Data, excess: Float64Array, margin: Float64Array, table: IndexArray
+) -> tuple[IndexArray, Float64Array, NDArray[np.bool_]]:
     """Labels and margins after smoothing in time, and which windows are in a confident run."""
     clear = max(float(np.median(margin[data.labelled])), 1e-6)
     likelihood = np.exp(-WINDOW_EVIDENCE * np.minimum(excess / clear, 1))
@@ -99,7 +99,7 @@ class GrowingShares:
     rounds: int
     imbalanced: bool
 
-    def __call__(self, predicted: PseudoLabels, number: int, states: int) -> Indexes:
+    def __call__(self, predicted: PseudoLabels, number: int, states: int) -> IndexArray:
         members = [predicted.labels == state for state in range(states)]
         quotas = np.sum(members, axis=1)
         if number < self.rounds:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class TrainingSettings:
     """Only the ablations change these. A pair is the value with few labels, then with many."""
 
     hidden: tuple[int, ...] = (128, 64)

@@ -15,17 +15,17 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 from torch import nn
 
-from edge.files import write_output
+from edge.shared.files import write_output
+from firmware_protocol.arrays import Float32Array, IndexArray
 from firmware_protocol.channels import CHANNELS, UNITS
 from firmware_protocol.model_file import ModelCard, Thresholds
+from trainer.export.model_file import CHECKED_WINDOWS, export_onnx
+from trainer.features.frontend import FrontEnd
 from trainer.learning import checks
-from trainer.learning.export import CHECKED_WINDOWS, export_onnx
-from trainer.learning.frontend import FrontEnd
 from trainer.learning.levels import trusted_levels
-from trainer.learning.loop import Floats, Indexes
 from trainer.learning.model import in_batches
 from trainer.learning.sampling import balanced_subsample
-from trainer.learning.settings import Settings
+from trainer.learning.settings import TrainingSettings
 from trainer.learning.training import kept_labels, train
 
 
@@ -52,7 +52,7 @@ class SSDLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         *,
         levels: bool = True,
         front_end: nn.Module | None = None,
-        settings: Settings | None = None,
+        settings: TrainingSettings | None = None,
     ) -> None:
         self.channels = channels
         self.rate_hz = rate_hz
@@ -81,7 +81,7 @@ class SSDLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 windows,
                 labels,
                 recordings,
-                self.settings or Settings(),
+                self.settings or TrainingSettings(),
                 seed,
                 progress or (lambda done, total: None),
             )
@@ -91,7 +91,7 @@ class SSDLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _front_end(
-        self, X: Floats, labels: Indexes, groups: Indexes | None, labelled: Indexes
+        self, X: Float32Array, labels: IndexArray, groups: IndexArray | None, labelled: IndexArray
     ) -> nn.Module:
         if self.front_end is not None:
             return copy.deepcopy(self.front_end).eval()

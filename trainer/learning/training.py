@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from firmware_protocol.arrays import Float32Array, IndexArray
 from firmware_protocol.errors import RigwatchError
+from trainer.features.frontend import FrontEnd
 from trainer.learning.calibration import cap_confidence, fit_temperature
-from trainer.learning.frontend import FrontEnd
 from trainer.learning.learner import WarmStart
-from trainer.learning.loop import Data, Floats, Indexes, Recipe, Round, self_train
+from trainer.learning.loop import Data, Recipe, Round, self_train
 from trainer.learning.metric import Scatter
 from trainer.learning.model import Diagnoser, in_batches
 from trainer.learning.novelty import InlierScore, unknown_below
@@ -20,7 +21,7 @@ from trainer.learning.pool_statistics import PoolStatistics
 from trainer.learning.projection import Projection, feature_scale, group_scale
 from trainer.learning.sampling import balanced_subsample, thin_pool
 from trainer.learning.selection import DistanceInContext, GrowingShares
-from trainer.learning.settings import Settings
+from trainer.learning.settings import TrainingSettings
 
 MAX_LABELLED = 8000
 MAX_POOL = 6000
@@ -39,7 +40,7 @@ class Trained:
     unknown_below: float
 
 
-def kept_labels(labels: Indexes, limit: int = MAX_LABELLED) -> Indexes:
+def kept_labels(labels: IndexArray, limit: int = MAX_LABELLED) -> IndexArray:
     """The rows of the labelled windows that a fit uses."""
     rows = np.flatnonzero(labels >= 0)
     return rows[balanced_subsample(labels[rows], limit)]
@@ -47,10 +48,10 @@ def kept_labels(labels: Indexes, limit: int = MAX_LABELLED) -> Indexes:
 
 def train(
     front_end: nn.Module,
-    X: Floats,
-    labels: Indexes,
-    groups: Indexes | None,
-    settings: Settings,
+    X: Float32Array,
+    labels: IndexArray,
+    groups: IndexArray | None,
+    settings: TrainingSettings,
     seed: int,
     progress: Callable[[int, int], object],
 ) -> Trained:
@@ -90,11 +91,11 @@ def train(
 
 def _project(
     front_end: nn.Module,
-    X: Floats,
-    labels: Indexes,
-    groups: Indexes | None,
-    rows: Indexes,
-    settings: Settings,
+    X: Float32Array,
+    labels: IndexArray,
+    groups: IndexArray | None,
+    rows: IndexArray,
+    settings: TrainingSettings,
 ) -> tuple[Tensor, Projection]:
     features = in_batches(front_end, X, rows)
     if features.ndim != 2 or not features.isfinite().all():
@@ -113,8 +114,12 @@ def _project(
 
 
 def _sample(
-    front_end: nn.Module, X: Floats, labels: Indexes, groups: Indexes | None, settings: Settings
-) -> Indexes:
+    front_end: nn.Module,
+    X: Float32Array,
+    labels: IndexArray,
+    groups: IndexArray | None,
+    settings: TrainingSettings,
+) -> IndexArray:
     """A bounded number of rows. A large pool is read once, to find its rare states."""
     labelled, pool = kept_labels(labels), np.flatnonzero(labels < 0)
     if len(pool) > MAX_POOL:
@@ -134,7 +139,7 @@ def _sample(
     return np.sort(np.concatenate([labelled, pool]))
 
 
-def _inliers(statistics: PoolStatistics, last: Round) -> tuple[Indexes, Indexes]:
+def _inliers(statistics: PoolStatistics, last: Round) -> tuple[IndexArray, IndexArray]:
     """The labelled windows and the pool's windows of low novelty, with their states."""
     data = statistics.data
     if data.states == 1:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from trainer.monitor.checkups import find_checkups
-from trainer.monitor.gate import Decision, compare
+from trainer.monitor.gate import GateDecision, compare
 from trainer.monitor.novelty import pick_diverse, summarise
 from trainer.monitor.report import Built, Report
 from trainer.monitor.stretches import Stretch
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Built",
-    "Decision",
+    "GateDecision",
     "Report",
     "Stretch",
     "build_model",

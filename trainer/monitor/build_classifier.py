@@ -14,7 +14,7 @@ from firmware_protocol.baseline import DETECTOR_RATE_HZ
 from firmware_protocol.channels import ACCELERATION, INERTIAL, Samples
 from firmware_protocol.model_file import IDLE_BELOW_G, ModelCard, Thresholds
 from firmware_protocol.parts import NORMAL
-from trainer.learning.export import export_onnx
+from trainer.export.model_file import export_onnx
 from trainer.learning.ssdl import SSDLClassifier
 from trainer.monitor.report import Built, Progress, Report, how_validated
 from trainer.monitor.stretches import Stretch, count_windows, split

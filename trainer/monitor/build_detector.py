@@ -9,8 +9,9 @@ import onnx
 from msgspec.structs import replace
 
 from edge.pipeline import Model
-from edge.pipeline.model import FACTORY_FILE, Floats
+from edge.pipeline.model import FACTORY_FILE
 from edge.pipeline.windows import detector_length
+from firmware_protocol.arrays import Float32Array
 from firmware_protocol.baseline import DETECTOR_RATE_HZ, DETECTOR_WINDOW, Baseline
 from firmware_protocol.model_file import DETECTOR_STATES, DetectorCard
 from firmware_protocol.parts import NORMAL, PARTS, component
@@ -47,7 +48,7 @@ def build_detector(
     states = (*DETECTOR_STATES, *sorted(labels - {NORMAL, *PARTS}))
     examples = {kind: [each for each in rig.examples if each.case.kind == kind] for kind in KINDS}
 
-    def fit(kind: Kind, without: Sequence[Case] = ()) -> Floats:
+    def fit(kind: Kind, without: Sequence[Case] = ()) -> Float32Array:
         chosen = [each for each in examples[kind] if each.case not in without]
         return Teacher(states, kind, threshold_of(usual, kind), seed).layer(chosen)
 
@@ -113,7 +114,11 @@ def _baseline(checkups: Sequence[Case], earlier: EarlierBaseline | None) -> Base
 
 
 def _threshold(
-    kind: Kind, usual: DetectorCard, matrix: Floats, examples: Sequence[Example], rig: RigExamples
+    kind: Kind,
+    usual: DetectorCard,
+    matrix: Float32Array,
+    examples: Sequence[Example],
+    rig: RigExamples,
 ) -> float:
     """From what has been healthy since the baseline began."""
     labelled: list[float] = []
@@ -135,7 +140,9 @@ def _threshold(
     return thresholds.for_rig(threshold_of(usual, kind), labelled, quiet, rows / per_alert[kind])
 
 
-def _too_faint(examples: Sequence[Example], matrix: Floats, threshold: float) -> Iterator[str]:
+def _too_faint(
+    examples: Sequence[Example], matrix: Float32Array, threshold: float
+) -> Iterator[str]:
     parts = [each for each in examples if each.case.label in PARTS]
     caught = {
         each.case.label

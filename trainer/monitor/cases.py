@@ -10,7 +10,6 @@ import numpy as np
 from edge.pipeline.detector import Answers, Detector
 from edge.pipeline.evidence import Suspect, suspects
 from edge.pipeline.judges import inertial
-from edge.pipeline.model import Floats
 from edge.pipeline.motion import STILL_FACTOR, excitation_level
 from edge.pipeline.windows import (
     detector_length,
@@ -18,6 +17,7 @@ from edge.pipeline.windows import (
     inertial_columns,
     whole_windows,
 )
+from firmware_protocol.arrays import Float32Array
 from firmware_protocol.baseline import Measurement
 from firmware_protocol.messages import Range
 from firmware_protocol.model_file import DetectorCard, ModelCard
@@ -41,7 +41,7 @@ class Case:
     label: str | None
     first: Stretch
     """The first stretch that it lies in, or the first with its label."""
-    windows: Floats | None = None
+    windows: Float32Array | None = None
     """Motion's moving windows, as the detector takes them."""
 
     @property

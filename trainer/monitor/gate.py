@@ -17,7 +17,7 @@ from trainer.monitor.losses import TOLERANCE, crossed_baselines, forgotten, simu
 from trainer.monitor.stretches import Stretch
 
 
-class Score(msgspec.Struct, frozen=True, kw_only=True):
+class GateScore(msgspec.Struct, frozen=True, kw_only=True):
     accuracy: float | None
     """The mean over the states of the share given the right belt or rod: of moving windows for a
     classifier, and of check-ups and runs of motion for a detector."""
@@ -29,13 +29,13 @@ class Score(msgspec.Struct, frozen=True, kw_only=True):
     unlabelled_alarms: int
 
 
-class Decision(msgspec.Struct, frozen=True, kw_only=True):
+class GateDecision(msgspec.Struct, frozen=True, kw_only=True):
     promote: bool
     reason: str
     worse: bool = False
     """It was shown to know or catch less. Otherwise, a refusal is for want of evidence."""
-    candidate: Score | None = None
-    running: Score | None = None
+    candidate: GateScore | None = None
+    running: GateScore | None = None
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def compare(
     channels: Sequence[str],
     rate_hz: float | None,
     repaired: bool = False,
-) -> Decision:
+) -> GateDecision:
     """For classifiers, give `stretches` that neither learned from. A detector learns from every
     label, so it must keep what the running one does on those, and on simulated faults.
 
@@ -61,27 +61,29 @@ def compare(
     """
     new, old = Model(candidate), Model(running)
     if problem := mismatch(new.card, channels, rate_hz):
-        return Decision(promote=False, reason=f"the new model does not fit: {problem.detail}")
+        return GateDecision(promote=False, reason=f"the new model does not fit: {problem.detail}")
     if problem := mismatch(old.card, channels, rate_hz):
-        return Decision(promote=True, reason=f"the running model does not fit: {problem.detail}")
+        return GateDecision(
+            promote=True, reason=f"the running model does not fit: {problem.detail}"
+        )
     lost = list(forgotten(new.card, old.card))
     if new.card.detector and not lost:
         lost += crossed_baselines(new, old, repaired) if old.card.detector else ()
         lost += simulated_losses(candidate, running)
     if lost:
-        return Decision(promote=False, worse=True, reason="; ".join(lost))
+        return GateDecision(promote=False, worse=True, reason="; ".join(lost))
     current = [s for s in stretches if not (s.before_repair and s.label in (NORMAL, None))]
     if new.card.detector is None:
         scores = (_score(_classified(model, current, channels, rate_hz)) for model in (new, old))
         return _judge(*scores, unit="windows")
     simulated = "it is no worse on simulated faults"
     if not (old.card.detector and old.card.detector.baseline and rate_hz):
-        return Decision(promote=True, reason=simulated)
+        return GateDecision(promote=True, reason=simulated)
     # What was recorded before a repair is of a printer that the new baseline no longer describes.
     since = [stretch for stretch in current if not stretch.before_repair]
     cases = cases_of(since, channels, rate_hz, new.card.detector.baseline[-1])
     if not any(case.label for case in cases):
-        return Decision(promote=True, reason=simulated)
+        return GateDecision(promote=True, reason=simulated)
     scores = (_score(_detected(model, cases)) for model in (new, old))
     return _judge(*scores, unit="labelled check-ups and prints", passed=f"{simulated}, or here")
 
@@ -111,7 +113,7 @@ def _detected(model: Model, cases: Sequence[Case]) -> Iterator[_Outcome]:
         yield _Outcome(case.label, bool(said), [right])
 
 
-def _score(outcomes: Iterator[_Outcome]) -> Score:
+def _score(outcomes: Iterator[_Outcome]) -> GateScore:
     right: dict[str, list[bool]] = defaultdict(list)
     false_alarms = missed = unlabelled_alarms = 0
     for each in outcomes:
@@ -122,7 +124,7 @@ def _score(outcomes: Iterator[_Outcome]) -> Score:
         missed += not each.alarmed and each.label != NORMAL
         right[each.label] += each.right
     shares = [sum(marks) / len(marks) for marks in right.values() if marks]
-    return Score(
+    return GateScore(
         accuracy=sum(shares) / len(shares) if shares else None,
         count=sum(map(len, right.values())),
         false_alarms=false_alarms,
@@ -131,9 +133,11 @@ def _score(outcomes: Iterator[_Outcome]) -> Score:
     )
 
 
-def _judge(new: Score, old: Score, *, unit: str, passed: str = "it is no worse") -> Decision:
-    def decision(promote: bool, reason: str, worse: bool = False) -> Decision:
-        return Decision(promote=promote, reason=reason, worse=worse, candidate=new, running=old)
+def _judge(
+    new: GateScore, old: GateScore, *, unit: str, passed: str = "it is no worse"
+) -> GateDecision:
+    def decision(promote: bool, reason: str, worse: bool = False) -> GateDecision:
+        return GateDecision(promote=promote, reason=reason, worse=worse, candidate=new, running=old)
 
     if new.accuracy is None or old.accuracy is None:
         return decision(

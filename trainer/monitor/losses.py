@@ -7,8 +7,9 @@ from onnx import numpy_helper
 
 from edge.pipeline import Model
 from edge.pipeline.detector import Detector
-from edge.pipeline.model import FACTORY_FILE, Floats
+from edge.pipeline.model import FACTORY_FILE
 from edge.pipeline.scoring import looks_loose, score
+from firmware_protocol.arrays import Float32Array
 from firmware_protocol.baseline import Baseline
 from firmware_protocol.model_file import DetectorCard, ModelCard
 from firmware_protocol.parts import NORMAL, component
@@ -102,7 +103,7 @@ def _replayed(file: bytes, factory: bytes, usual: DetectorCard) -> dict[Kind, Ra
     }
 
 
-def _weights(file: bytes) -> tuple[dict[str, Floats], list[onnx.TensorProto]]:
+def _weights(file: bytes) -> tuple[dict[str, Float32Array], list[onnx.TensorProto]]:
     tensors = onnx.load_from_string(file).graph.initializer
     own = {t.name: numpy_helper.to_array(t) for t in tensors if t.name.startswith("rig_")}
     return own, [tensor for tensor in tensors if tensor.name not in own]

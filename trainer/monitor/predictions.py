@@ -8,14 +8,14 @@ import numpy as np
 from edge.pipeline import Model
 from edge.pipeline.detector import Detector
 from edge.pipeline.judges import ClassifierJudge
-from edge.pipeline.model import Floats
 from edge.pipeline.windows import columns, detector_length, whole_windows
+from firmware_protocol.arrays import Float32Array
 from firmware_protocol.baseline import DETECTOR_RATE_HZ
 from firmware_protocol.parts import COMPONENTS, NORMAL, PARTS, component_index
 from trainer.monitor.checkups import cases_of
 from trainer.monitor.stretches import Stretch
 
-_Answered = tuple[str, Floats, Floats]
+_Answered = tuple[str, Float32Array, Float32Array]
 """A label, with its windows' probabilities and features."""
 
 
@@ -23,8 +23,8 @@ _Answered = tuple[str, Floats, Floats]
 class Predictions:
     truth: list[str]
     """By the model's names: a detector knows both ends of a rod as one."""
-    probabilities: Floats
-    features: Floats
+    probabilities: Float32Array
+    features: Float32Array
     labels: set[str]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edge.pipeline import Model
-from edge.pipeline.model import Floats
+from firmware_protocol.arrays import Float32Array
 from firmware_protocol.parts import NORMAL, PARTS
 from trainer.detector.replay import layer_inputs
 from trainer.monitor.cases import Case, motion_cases, neighbours
@@ -17,7 +17,7 @@ from trainer.monitor.stretches import Stretch
 @dataclass(frozen=True, eq=False)
 class Example:
     case: Case
-    inputs: Floats
+    inputs: Float32Array
     """A row for a check-up, or for each window."""
     quiet: bool
     """It raises no alert, and if it is motion, nor do the check-ups before and after it."""

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy.stats import median_abs_deviation
 
-from edge.pipeline.model import Floats
+from firmware_protocol.arrays import Float32Array
 from firmware_protocol.parts import NORMAL, PARTS, component_index
 from trainer.detector.own_states import NEVER, fit_own_states
 from trainer.detector.replay import KNOWN, factory_logits, log_odds, no_layer
@@ -46,7 +46,7 @@ class Teacher:
     """The factory model's."""
     seed: int
 
-    def layer(self, examples: Sequence[Example]) -> Floats:
+    def layer(self, examples: Sequence[Example]) -> Float32Array:
         """(features, states). An own state that cannot be learned safely is `NEVER`."""
         parts = self._parts([each for each in examples if self._class(each) < KNOWN])
         own = np.zeros((len(parts), len(self.states) - KNOWN), np.float32)
@@ -72,7 +72,7 @@ class Teacher:
     def _class(self, example: Example) -> int:
         return class_of(example.case.label, self.states)
 
-    def _parts(self, examples: Sequence[Example]) -> Floats:
+    def _parts(self, examples: Sequence[Example]) -> Float32Array:
         labels = np.array([self._class(each) for each in examples], np.int64)
         if not (labels > 0).any():
             return no_layer()
@@ -82,19 +82,19 @@ class Teacher:
         data = Data(inputs, labels.repeat(counts), np.arange(len(rows)).repeat(counts))
         return fit_rig_layer(data, self.kind, self.threshold, self.seed)
 
-    def _own(self, examples: Sequence[Example], parts: Floats) -> Floats:
+    def _own(self, examples: Sequence[Example], parts: Float32Array) -> Float32Array:
         labels = [max(self._class(each) - KNOWN, -1) for each in examples]
         rows, count = [_rows(each) for each in examples], len(self.states) - KNOWN
         return fit_own_states(rows, labels, count, parts, self.kind, self.threshold)
 
     def _caution(
-        self, examples: Sequence[Example], healthy: Sequence[Example], parts: Floats
-    ) -> Floats:
+        self, examples: Sequence[Example], healthy: Sequence[Example], parts: Float32Array
+    ) -> Float32Array:
         """How far each own state must be lowered to spare healthy examples that it has not seen.
 
         Medians are used, since a few of the unlabelled examples may hold the state.
         """
-        found: dict[Example, Floats] = {}
+        found: dict[Example, Float32Array] = {}
         for held in (healthy[fold::_FOLDS] for fold in range(min(_FOLDS, len(healthy)))):
             own = self._own([each for each in examples if each not in held], parts)
             found |= {each: _levels(each, own) for each in held}
@@ -106,13 +106,13 @@ class Teacher:
         return np.asarray((highest - self.threshold).clip(min=0), np.float32)
 
 
-def _levels(example: Example, own: Floats) -> Floats:
+def _levels(example: Example, own: Float32Array) -> Float32Array:
     """For each own state. Levels are sought near zero, so the odds are centred first."""
     odds = example.inputs[:, : len(own)] @ own
     middle = np.median(odds, axis=0)
     return np.asarray(middle + [example.case.level(each) for each in (odds - middle).T], np.float32)
 
 
-def _rows(example: Example) -> Floats:
+def _rows(example: Example) -> Float32Array:
     settled = example.inputs[min(_SETTLING_WINDOWS, len(example.inputs) - 1) :: _WINDOW_STEP]
     return settled[evenly(len(settled), _MAX_ROWS)]

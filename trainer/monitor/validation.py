@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from scipy.stats import binom
 
 from edge.pipeline.evidence import Evidence
-from edge.pipeline.model import Floats
 from edge.pipeline.policy import VOTE_THRESHOLD
+from firmware_protocol.arrays import Float32Array
 from firmware_protocol.parts import NORMAL, PARTS, UNKNOWN, component
 
 _ABLE = 0.5
@@ -24,7 +24,7 @@ class Validation:
 
     states: tuple[str, ...]
     truth: NDArray[np.str_]
-    probabilities: Floats
+    probabilities: Float32Array
     familiar: NDArray[np.bool_]
 
     def guesses(self, state: str) -> list[str]:

@@ -22,7 +22,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from edge.files import open_output
+from edge.shared.files import open_output
 from firmware_protocol.errors import RigwatchError
 from trainer.recordings.arrays import NpyFile
 from trainer.recordings.cells import is_missing, resembles_number
@@ -35,8 +35,8 @@ from trainer.recordings.contents import (
     content_id,
 )
 from trainer.recordings.disk_array import BLOCK_ROWS, DiskArray, DiskView, blocks
-from trainer.recordings.layout import Layout
-from trainer.recordings.table import Block, Table, distinct
+from trainer.recordings.layout import TableLayout
+from trainer.recordings.table import RowBlock, Table, distinct
 
 FORMAT_VERSION = 1
 DETAILS = "rigwatch"
@@ -155,7 +155,7 @@ def write_csv(path: Path, recordings: Iterable[Recording]) -> None:
             file.write(body.read(size).replace(b"\n", b"," * (len(headings) - width) + b"\n"))
 
 
-def is_csv_export(layout: Layout) -> bool:
+def is_csv_export(layout: TableLayout) -> bool:
     return {cell.strip().lower() for cell in layout.header} >= set(_FIRST_COLUMNS)
 
 
@@ -202,7 +202,7 @@ class _ExportedRows:
         self._last_number = self._last_sample = np.nan
         self._state_starts, self._states = [0], [""]
 
-    def add(self, block: Block) -> None:
+    def add(self, block: RowBlock) -> None:
         first = len(self.values)
         numbers, samples = block.numbers[self._number_at], block.numbers[self._sample_at]
         breaks = np.diff(numbers, prepend=self._last_number) != 0

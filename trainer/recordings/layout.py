@@ -18,7 +18,7 @@ _SEPARATORS = ("\t", ";", ",", "|", SPACES)
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     separator: str
     header: list[str]
     """As written, without empty cells at the end."""
@@ -31,7 +31,7 @@ class Layout:
     """The first rows of data."""
 
 
-def find_layout(lines: list[str]) -> Layout:
+def find_layout(lines: list[str]) -> TableLayout:
     """`lines` are the file's first, up to HEAD_LINES of them."""
     separator = _find_separator(lines)
     numbered = [(number, row) for number, row in _split(lines, separator) if filled(row)]
@@ -54,7 +54,7 @@ def find_layout(lines: list[str]) -> Layout:
             f"{width} cells; give each column one name"
         )
     whole = [row for row in data if len(row) >= len(header)]
-    return Layout(separator, header, headings, numbered[at + has_units][0], width, whole)
+    return TableLayout(separator, header, headings, numbered[at + has_units][0], width, whole)
 
 
 def filled(row: list[str]) -> list[str]:

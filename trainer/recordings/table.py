@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from firmware_protocol.channels import Samples
 from firmware_protocol.errors import RigwatchError
 from trainer.recordings.cells import find_decimal_mark, to_number
-from trainer.recordings.layout import HEAD_LINES, SPACES, Layout, find_layout, spaces_to_tabs
+from trainer.recordings.layout import HEAD_LINES, SPACES, TableLayout, find_layout, spaces_to_tabs
 
 MAX_LINE_CHARS = 100_000
 _BLOCK_CHARS = 1 << 21
@@ -35,7 +35,7 @@ Codes = NDArray[np.int32]
 
 
 @dataclass(frozen=True)
-class Block:
+class RowBlock:
     """Consecutive rows. The keys are the columns' places in the header."""
 
     values: Samples
@@ -58,7 +58,7 @@ class Table:
         numbers: Sequence[int],
         texts: Sequence[int],
         edit: Callable[[str], str] = str,
-    ) -> Iterator[Block]:
+    ) -> Iterator[RowBlock]:
         """Read these columns. Empty rows are skipped; a row that is cut short has no values.
 
         `edit` sees each block's text first, and may blank the lines that are not rows.
@@ -115,7 +115,11 @@ def _read_line(file: IO[str]) -> str:
 
 class _Parser:
     def __init__(
-        self, layout: Layout, values: Sequence[int], numbers: Sequence[int], texts: Sequence[int]
+        self,
+        layout: TableLayout,
+        values: Sequence[int],
+        numbers: Sequence[int],
+        texts: Sequence[int],
     ) -> None:
         self._layout, self._values, self._numbers, self._texts = layout, values, numbers, texts
         self._numeric = [*values, *numbers]
@@ -131,7 +135,7 @@ class _Parser:
             **dict.fromkeys(range(len(layout.header), layout.width), pa.null()),
         }
 
-    def parse(self, data: bytes, first_line: int) -> Block:
+    def parse(self, data: bytes, first_line: int) -> RowBlock:
         try:
             columns = self._read(data, self._types)
         except pa.ArrowInvalid:
@@ -141,8 +145,8 @@ class _Parser:
             return self._parse_untidy(data, first_line)
         return self._block({n: _to_numpy(columns[n]) for n in self._numeric}, columns)
 
-    def _block(self, numbers: dict[int, NDArray[Any]], texts: dict[int, pa.Array]) -> Block:
-        return Block(
+    def _block(self, numbers: dict[int, NDArray[Any]], texts: dict[int, pa.Array]) -> RowBlock:
+        return RowBlock(
             np.stack([numbers[n] for n in self._values], axis=1, dtype=np.float32),
             {n: numbers[n].astype(np.float64, copy=False) for n in self._numbers},
             {n: texts[n] for n in self._texts},
@@ -181,7 +185,7 @@ class _Parser:
         )
         return {n: table[str(n)].combine_chunks() for n in types}
 
-    def _parse_untidy(self, data: bytes, first_line: int) -> Block:
+    def _parse_untidy(self, data: bytes, first_line: int) -> RowBlock:
         header, cells = self._layout.header, self._cells(data, first_line)
         encoded = [distinct(column) for column in cells.values()]
 

@@ -19,7 +19,7 @@ from trainer.recordings.headings import (
     named_like_a_clock,
     with_axes_named,
 )
-from trainer.recordings.layout import Layout
+from trainer.recordings.layout import TableLayout
 from trainer.recordings.sensors import (
     CHECKED_ROWS,
     MAX_NUMBERED,
@@ -28,7 +28,7 @@ from trainer.recordings.sensors import (
     refuse_unnamed_sensors,
     takes_turns,
 )
-from trainer.recordings.table import Block, Table
+from trainer.recordings.table import RowBlock, Table
 from trainer.recordings.timing import counts_up
 
 _KLIPPER_AXES = {"accel_x", "accel_y", "accel_z"}
@@ -64,7 +64,7 @@ def read_text(table: Table) -> list[FileContents]:
         found.append(column)
 
 
-def _plan(layout: Layout, found: list[int]) -> _Plan:
+def _plan(layout: TableLayout, found: list[int]) -> _Plan:
     """`found` are the columns in which earlier passes saw sensors' names. The last one holds."""
     kind, headings = _recognise(layout)
     filled = [
@@ -128,7 +128,7 @@ class _SensorRows:
         self._clock_readers = {n: ClockReader() for n in plan.text_times}
         self._last_runs: dict[int, str] = {}
 
-    def add(self, block: Block, rows: Codes | slice) -> None:
+    def add(self, block: RowBlock, rows: Codes | slice) -> None:
         for n in self._plan.runs:
             names, codes = encode_names(block.texts[n])
             own = np.array([*names, ""])[codes[rows]]
@@ -182,7 +182,7 @@ class _Reader:
             results.append(FileContents(kind, recordings, tuple(notes), name or None, (), column))
         return results
 
-    def _add(self, block: Block) -> None:
+    def _add(self, block: RowBlock) -> None:
         if self._plan.sensor is None:
             return self._first.add(block, slice(None))
         names, codes = encode_names(block.texts[self._plan.sensor])
@@ -201,7 +201,7 @@ class _Reader:
             self._sensors[name].add(block, np.flatnonzero(codes == code))
         return None
 
-    def _names_sensors(self, block: Block, column: int) -> bool:
+    def _names_sensors(self, block: RowBlock, column: int) -> bool:
         plan = self._plan
         if plan.headings[column].role is Role.SENSOR:
             return len(encode_names(block.texts[column])[0]) > max(len(self._sensors), 1)
@@ -245,7 +245,7 @@ def _few_whole_numbers(cells: list[str]) -> bool:
     return len(set(cells)) <= MAX_NUMBERED and all(tidy(cell).isdigit() for cell in cells)
 
 
-def _recognise(layout: Layout) -> tuple[str, list[Heading]]:
+def _recognise(layout: TableLayout) -> tuple[str, list[Heading]]:
     written = {tidy(cell).lower().replace(" ", "_") for cell in layout.header}
     if "freq" in written and any(name.startswith("psd") for name in written):
         raise RigwatchError(

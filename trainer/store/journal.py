@@ -11,7 +11,7 @@ from firmware_protocol.messages import Alert, Checkup, Print, Range, State, enco
 from trainer.store.database import Database
 
 
-class Heard(msgspec.Struct, frozen=True):
+class LastContact(msgspec.Struct, frozen=True):
     """The last word from a rig."""
 
     online: bool
@@ -22,7 +22,7 @@ class Heard(msgspec.Struct, frozen=True):
 class Unstored(msgspec.Struct, frozen=True):
     """What this process heard from a rig and could not write, as when the disk is full."""
 
-    heard: Heard
+    heard: LastContact
     alerts: dict[str, Alert] = {}
     """By id, oldest first."""
 
@@ -43,13 +43,13 @@ def _latest(known: Mapping[str, Alert], *news: Alert) -> dict[str, Alert]:
     return latest
 
 
-class Journal:
+class RigJournal:
     def __init__(self, database: Database, rig: str, unstored: dict[str, Unstored]) -> None:
         self._db = database
         self._rig = rig
         self._unstored = unstored
 
-    def heard(self) -> Heard:
+    def heard(self) -> LastContact:
         held = self._unstored.get(self._rig)
         return held.heard if held else self._stored_heard()
 
@@ -74,11 +74,13 @@ class Journal:
             for alert in held.alerts.values():
                 self.add(alert)
 
-    def _stored_heard(self) -> Heard:
+    def _stored_heard(self) -> LastContact:
         ((online, state, at),) = self._db.rows(
             "SELECT online, state, heard_at FROM rigs WHERE name = ?", self._rig
         )
-        return Heard(bool(online), msgspec.json.decode(state, type=State) if state else None, at)
+        return LastContact(
+            bool(online), msgspec.json.decode(state, type=State) if state else None, at
+        )
 
     def reported_model(self) -> str | None:
         state = self.heard().state

@@ -19,7 +19,7 @@ CONFIRMED = "confirmed"
 """The origin of a label that was called odd, and that the owner then gave again."""
 
 
-class Label(msgspec.Struct, frozen=True):
+class StoredLabel(msgspec.Struct, frozen=True):
     key: int
     state: str
     ranges: tuple[Range, ...]
@@ -59,7 +59,7 @@ class LabelStore:
         rows = self._db.rows(f"SELECT state {_STANDING} GROUP BY 1 ORDER BY -min(key)", self._rig)
         return {canonical(state).casefold(): canonical(state) for (state,) in rows}
 
-    def add(self, state: str, ranges: Sequence[Range], origin: str) -> Label:
+    def add(self, state: str, ranges: Sequence[Range], origin: str) -> StoredLabel:
         """The samples need not have arrived yet."""
         merged = tuple(union(ranges))
         if not merged:
@@ -74,9 +74,9 @@ class LabelStore:
             at,
         ).lastrowid
         assert key is not None
-        return Label(key, state, merged, origin, at)
+        return StoredLabel(key, state, merged, origin, at)
 
-    def undo(self, key: int | None = None) -> Label:
+    def undo(self, key: int | None = None) -> StoredLabel:
         """Take back the latest standing label, which uncovers any that it lay over.
 
         A repair's baseline takes the repair with it.
@@ -101,7 +101,7 @@ class LabelStore:
                 )
         return standing[-1]
 
-    def standing(self) -> list[Label]:
+    def standing(self) -> list[StoredLabel]:
         """Every label not undone, oldest first."""
         rows = self._db.rows(
             f"SELECT key, state, ranges, origin, at {_STANDING} ORDER BY key", self._rig
@@ -110,7 +110,7 @@ class LabelStore:
         labels = []
         for key, stored, ranges, origin, at in rows:
             state = spellings.setdefault(canonical(stored).casefold(), canonical(stored))
-            labels.append(Label(key, state, _RANGES.decode(ranges), origin, at))
+            labels.append(StoredLabel(key, state, _RANGES.decode(ranges), origin, at))
         return labels
 
     def by_state(self) -> dict[str, list[Range]]:

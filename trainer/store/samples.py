@@ -19,7 +19,7 @@ from trainer.store.ranges import pieces, subtract
 BLOCK_SAMPLES = 512
 
 
-class Recording(msgspec.Struct, frozen=True):
+class StoredRecording(msgspec.Struct, frozen=True):
     id: str
     channels: tuple[str, ...]
     units: tuple[str, ...]
@@ -46,15 +46,15 @@ class SampleStore:
         self._db = database
         self._rig = rig
 
-    def recordings(self) -> list[Recording]:
+    def recordings(self) -> list[StoredRecording]:
         """Oldest first."""
         rows = self._db.rows(f"{_SELECT} WHERE rig = ? ORDER BY key", self._rig)
         return [_recording(row) for row in rows]
 
-    def recording(self, recording_id: str) -> Recording:
+    def recording(self, recording_id: str) -> StoredRecording:
         return self._find(recording_id)[1]
 
-    def search(self, name: str) -> list[Recording]:
+    def search(self, name: str) -> list[StoredRecording]:
         """The recordings of an imported file, or the one whose id starts with `name`."""
         recordings = self.recordings()
         found = [each for each in recordings if each.file == PurePath(name).name]
@@ -112,12 +112,12 @@ class SampleStore:
     def add_batch(self, batch: Batch) -> int:
         """Store what is new of a rig's batch, and return how many samples that was."""
         units = tuple(UNITS[name] for name in batch.channels)
-        recording = Recording(
+        recording = StoredRecording(
             batch.recording, batch.channels, units, batch.rate_hz, batch.began_at, None
         )
         return self._add(recording, batch.start, batch.counts)
 
-    def add_import(self, recording: Recording, samples: Samples, start: int = 0) -> int:
+    def add_import(self, recording: StoredRecording, samples: Samples, start: int = 0) -> int:
         """Store what is new of a file's recording, and return how many samples that was."""
         return self._add(recording, start, samples.astype("<f4", copy=False))
 
@@ -178,7 +178,7 @@ class SampleStore:
                 self._db.execute("INSERT INTO spans VALUES (?, ?, ?)", key, span.start, span.stop)
         return int(count)
 
-    def _add(self, recording: Recording, start: int, values: NDArray[Any]) -> int:
+    def _add(self, recording: StoredRecording, start: int, values: NDArray[Any]) -> int:
         whole = Range(recording.id, start, start + len(values))
         with self._db.transaction():
             key, stored = self._register(recording, whole.stop)
@@ -196,7 +196,7 @@ class SampleStore:
                 self._insert(key, recording, part, values[part.start - start : part.stop - start])
         return sum(part.stop - part.start for part in new)
 
-    def _register(self, recording: Recording, stop: int) -> tuple[int, Recording]:
+    def _register(self, recording: StoredRecording, stop: int) -> tuple[int, StoredRecording]:
         self._db.execute(
             "INSERT INTO recordings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) "
             "ON CONFLICT DO UPDATE SET numbered = max(numbered, excluded.numbered), "
@@ -220,7 +220,9 @@ class SampleStore:
             )
         return key, stored
 
-    def _insert(self, key: int, recording: Recording, part: Range, values: NDArray[Any]) -> None:
+    def _insert(
+        self, key: int, recording: StoredRecording, part: Range, values: NDArray[Any]
+    ) -> None:
         for offset in range(0, len(values), BLOCK_SAMPLES):
             block = values[offset : offset + BLOCK_SAMPLES]
             by_channel = np.ascontiguousarray(_in_units(block, recording).T)
@@ -245,7 +247,7 @@ class SampleStore:
         self._db.execute("INSERT INTO spans VALUES (?, ?, ?)", key, min(starts), max(stops))
 
     def _blocks(
-        self, key: int, recording: Recording, part: Range
+        self, key: int, recording: StoredRecording, part: Range
     ) -> Iterator[tuple[int, NDArray[Any]]]:
         """The stored values within the range, block by block, each with its first index."""
         rows = self._db.rows(
@@ -260,7 +262,7 @@ class SampleStore:
             block = np.frombuffer(data, "<i2" if is_counts else "<f4").reshape(stop - start, -1)
             yield max(start, part.start), block[max(part.start - start, 0) : part.stop - start]
 
-    def _find(self, recording_id: str) -> tuple[int, Recording]:
+    def _find(self, recording_id: str) -> tuple[int, StoredRecording]:
         rows = self._db.rows(f"{_SELECT} WHERE rig = ? AND id = ?", self._rig, recording_id)
         if not rows:
             raise RigwatchError(
@@ -279,10 +281,10 @@ _INSIDE = "FROM blocks WHERE recording = ?1 AND start >= ?2 AND start < ?3 AND s
 _NAMES = msgspec.json.Decoder(tuple[str, ...])
 
 
-def _recording(row: Any) -> Recording:
+def _recording(row: Any) -> StoredRecording:
     _, recording_id, channels, units, *rest = row
-    return Recording(recording_id, _NAMES.decode(channels), _NAMES.decode(units), *rest)
+    return StoredRecording(recording_id, _NAMES.decode(channels), _NAMES.decode(units), *rest)
 
 
-def _in_units(values: NDArray[Any], recording: Recording) -> Samples:
+def _in_units(values: NDArray[Any], recording: StoredRecording) -> Samples:
     return to_units(values, recording.channels) if values.dtype.kind == "i" else values

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from edge.files import write_atomically
+from edge.shared.files import write_atomically
 from trainer.store.labels import LabelStore
 
 

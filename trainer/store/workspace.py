@@ -9,12 +9,12 @@ import msgspec
 import tomlkit
 from msgspec import Meta
 
-from edge.config import Broker, Section, read_config_text
-from edge.files import write_atomically
+from edge.shared.config import Broker, Section, read_config_text
+from edge.shared.files import write_atomically
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.topics import check_rig_name
 from trainer.store.database import Database
-from trainer.store.journal import Journal, Unstored
+from trainer.store.journal import RigJournal, Unstored
 from trainer.store.labels import LabelStore
 from trainer.store.models import ModelStore
 from trainer.store.samples import SampleStore
@@ -47,7 +47,7 @@ class Rig:
         self.config_path = workspace.root / "rigs" / f"{name}.toml"
         self.samples = SampleStore(workspace.database, name)
         self.labels = LabelStore(workspace.database, name)
-        self.journal = Journal(workspace.database, name, workspace.unstored)
+        self.journal = RigJournal(workspace.database, name, workspace.unstored)
         self.models = ModelStore(workspace.database, name)
         self.unfinished_repair = UnfinishedRepair(workspace.root / f"{name}.repair", self.labels)
 

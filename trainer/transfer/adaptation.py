@@ -11,6 +11,7 @@ import numpy as np
 
 from edge.pipeline.judges import MotionOnly
 from edge.pipeline.windows import whole_windows
+from firmware_protocol.arrays import Float32Array, IndexArray
 from firmware_protocol.baseline import DETECTOR_RATE_HZ
 from firmware_protocol.channels import ACCELERATION, ANGLE, MAGNETIC
 from firmware_protocol.errors import RigwatchError
@@ -18,10 +19,9 @@ from firmware_protocol.model_file import IDLE_BELOW_G
 from firmware_protocol.parts import NORMAL, PARTS
 from trainer.learning.sampling import evenly
 from trainer.monitor import Stretch
-from trainer.transfer.carrying import Graft, Variety, carry
-from trainer.transfer.description import Description, Windows
-from trainer.transfer.matching import Indexes
-from trainer.transfer.seeding import PIECE_WINDOWS, Cutter, seed, too_far
+from trainer.transfer.augmentation import Graft, Variety, carry
+from trainer.transfer.description import Description
+from trainer.transfer.pseudo_labelling import PIECE_WINDOWS, Cutter, seed, too_far
 
 TO_MATCH = Variety(copies=6, pitch=0.35, gain=0.3)
 TO_TEACH = Variety(copies=3, pitch=0.15, gain=0.15)
@@ -37,7 +37,7 @@ NO_CHECKUP = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setting:
+class WindowFormat:
     channels: Sequence[str]
     rate_hz: float | None
     window: int
@@ -63,7 +63,9 @@ def portable(channels: Sequence[str]) -> list[str]:
     return [name for name in channels if name not in (*ANGLE, *MAGNETIC)]
 
 
-def adapt(source: Sequence[Stretch], target: Sequence[Stretch], setting: Setting) -> Adaptation:
+def adapt(
+    source: Sequence[Stretch], target: Sequence[Stretch], setting: WindowFormat
+) -> Adaptation:
     """Raises, with the reason, if the two sides are too far apart for a sound model."""
     if not setting.same_machine and any(stretch.label in PARTS for stretch in source):
         raise RigwatchError(NO_CHECKUP)
@@ -103,7 +105,7 @@ def _in_new_condition(
     healthy pieces: were only `normal` to sound like the target, that sound would stand for health.
     """
 
-    def windows(state: str | None) -> Windows:
+    def windows(state: str | None) -> Float32Array:
         return np.concatenate([cut(stretch)[0] for stretch in source if stretch.label == state])
 
     found = _pieces(seeds, cut, window)
@@ -121,11 +123,11 @@ def _in_new_condition(
         yield from (replace(stretch, label=state, carried=True) for stretch in made)
 
 
-def _cutter(source: Sequence[Stretch], setting: Setting) -> Cutter:
+def _cutter(source: Sequence[Stretch], setting: WindowFormat) -> Cutter:
     def cutter(idle_below_g: float) -> Cutter:
         detector = MotionOnly(setting.channels, setting.rate_hz or DETECTOR_RATE_HZ, idle_below_g)
 
-        def cut(stretch: Stretch) -> tuple[Windows, Indexes]:
+        def cut(stretch: Stretch) -> tuple[Float32Array, IndexArray]:
             windows = whole_windows(stretch.samples, setting.window)
             rows = np.flatnonzero(detector.moving(windows))
             return windows[rows].transpose(0, 2, 1), rows * setting.window

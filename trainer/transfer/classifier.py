@@ -9,11 +9,11 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from firmware_protocol.arrays import Float64Array, IndexArray
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.parts import NORMAL
 from trainer.learning import checks
 from trainer.transfer.description import Description
-from trainer.transfer.matching import Floats, Indexes
 from trainer.transfer.methods import PaperMethod, StateMatching, one_against_rest_svm
 from trainer.transfer.tca import TCA
 
@@ -76,7 +76,7 @@ class TransferClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.window_shape_ = windows.shape[1:]
         return self
 
-    def predict_proba(self, X: ArrayLike) -> Floats:
+    def predict_proba(self, X: ArrayLike) -> Float64Array:
         """For windows of the new condition. They rank well but are not calibrated."""
         check_is_fitted(self)
         windows = checks.check_windows(X, self.window_shape_)
@@ -89,7 +89,7 @@ class TransferClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(self.classes_[best])
 
 
-def _bounded(labels: Indexes, rng: np.random.Generator) -> Indexes:
+def _bounded(labels: IndexArray, rng: np.random.Generator) -> IndexArray:
     """The rows to learn from: a random part of the target, and of each large state."""
     quota = max(1, MAX_WINDOWS // (labels.max() + 1))
     parts = [

@@ -3,15 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from firmware_protocol.arrays import Float32Array, Float64Array
 from firmware_protocol.errors import RigwatchError
-from trainer.learning.frontend import FrontEnd
+from trainer.features.frontend import FrontEnd
 from trainer.learning.model import in_batches
 from trainer.transfer.features import EEMDFeatures
-
-Floats = NDArray[np.float64]
-Windows = NDArray[np.float32]
 
 FEATURES = ("spectra", "eemd", "both")
 
@@ -22,16 +19,16 @@ class LogScale:
     Amplitudes and kurtoses span decades, and a change of load multiplies them.
     """
 
-    def __init__(self, rows: Floats) -> None:
+    def __init__(self, rows: Float64Array) -> None:
         self._least = rows.min(axis=0)
         logs = self._logs(rows)
         deviation = logs.std(axis=0)
         self._mean, self._scale = logs.mean(axis=0), np.where(deviation > 1e-12, deviation, np.inf)
 
-    def __call__(self, rows: Floats) -> Floats:
+    def __call__(self, rows: Float64Array) -> Float64Array:
         return np.asarray((self._logs(rows) - self._mean) / self._scale)
 
-    def _logs(self, rows: Floats) -> Floats:
+    def _logs(self, rows: Float64Array) -> Float64Array:
         positive = self._least > 0
         logs = np.arcsinh(rows)
         logs[:, positive] = np.log(np.maximum(rows[:, positive], self._least[positive] / 2))
@@ -47,7 +44,7 @@ class Description:
         self._spectra, self._channels = features != "eemd", channels
         self._eemd = None if features == "spectra" else EEMDFeatures(random_state=seed)
 
-    def fit_transform(self, X: Windows) -> Floats:
+    def fit_transform(self, X: Float32Array) -> Float64Array:
         self._front_end = FrontEnd(X, self._channels) if self._spectra else None
         if self._eemd is None:
             return self._join(X, None)
@@ -55,10 +52,10 @@ class Description:
         self._scale = LogScale(statistics)
         return self._join(X, statistics)
 
-    def transform(self, X: Windows) -> Floats:
+    def transform(self, X: Float32Array) -> Float64Array:
         return self._join(X, None if self._eemd is None else self._eemd.transform(X))
 
-    def _join(self, X: Windows, statistics: Floats | None) -> Floats:
+    def _join(self, X: Float32Array, statistics: Float64Array | None) -> Float64Array:
         parts = [] if self._front_end is None else [in_batches(self._front_end, X).numpy()]
         parts += [] if statistics is None else [self._scale(statistics)]
         return np.hstack(parts, dtype=np.float64)

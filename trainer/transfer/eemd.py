@@ -7,7 +7,8 @@ import numpy as np
 from scipy.fft import rfft
 from scipy.signal import hilbert
 
-from trainer.transfer.sifting import Floats, add_trials
+from firmware_protocol.arrays import Float64Array
+from trainer.transfer.sifting import add_trials
 
 IMFS = 4
 SD_LIMIT = 0.2
@@ -17,7 +18,7 @@ MAX_SIFTS = 100
 
 
 def _add_pyemd_trials(
-    signals: Floats, noise: Floats, max_sifts: int, sd_limit: float, imfs: Floats
+    signals: Float64Array, noise: Float64Array, max_sifts: int, sd_limit: float, imfs: Float64Array
 ) -> None:
     """`add_trials` on PyEMD's envelopes. PyEMD's own loop has no setting for the paper's rule."""
     from PyEMD import EMD
@@ -25,7 +26,7 @@ def _add_pyemd_trials(
     envelopes = EMD().extract_max_min_spline
     time = np.arange(signals.shape[1], dtype=np.float64)
 
-    def sift(h: Floats) -> Floats | None:
+    def sift(h: Float64Array) -> Float64Array | None:
         for _ in range(max_sifts):
             upper, lower, _, _ = envelopes(time, h)
             if np.isscalar(upper):  # PyEMD's answer to a trend
@@ -45,7 +46,7 @@ def _add_pyemd_trials(
                 rest -= imf
 
 
-BACKENDS: dict[str, Callable[[Floats, Floats, int, float, Floats], None]] = {
+BACKENDS: dict[str, Callable[[Float64Array, Float64Array, int, float, Float64Array], None]] = {
     "numba": add_trials,
     "pyemd": _add_pyemd_trials,
 }
@@ -55,13 +56,13 @@ BACKENDS: dict[str, Callable[[Floats, Floats, int, float, Floats], None]] = {
 class Ensemble:
     """Every signal gets the same noise, so its IMFs depend on nothing but itself and the seed."""
 
-    noise: Floats
+    noise: Float64Array
     """(trials, samples), in deviations of the signal."""
     sifts: int | None = None
     """A fixed number of sifts an IMF, in place of the paper's stopping rule."""
     backend: str = "numba"
 
-    def decompose(self, signals: Floats) -> Floats:
+    def decompose(self, signals: Float64Array) -> Float64Array:
         """(signals, samples) to (signals, 5, samples): four IMFs, then the residue.
 
         An IMF that a signal lacks is zero. The five rows add up to the signal.
@@ -80,7 +81,7 @@ class Ensemble:
         return parts
 
 
-def hilbert_spectra(imfs: Floats) -> tuple[Floats, Floats]:
+def hilbert_spectra(imfs: Float64Array) -> tuple[Float64Array, Float64Array]:
     """The envelope spectrum (HES) and the marginal spectrum (HMS) along the last axis.
 
     Both are amplitudes at the frequencies of `numpy.fft.rfftfreq(samples)`.

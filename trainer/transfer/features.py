@@ -12,10 +12,10 @@ from scipy.special import entr
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
+from firmware_protocol.arrays import Float64Array
 from firmware_protocol.errors import RigwatchError
 from trainer.learning.checks import check_windows
 from trainer.transfer.eemd import BACKENDS, IMFS, Ensemble, hilbert_spectra
-from trainer.transfer.sifting import Floats
 
 STATISTICS = ("mean", "std", "peak", "skewness", "kurtosis", "crest", "centre", "width", "entropy")
 """The last three treat a series' squares as a distribution along its length, from 0 to 1."""
@@ -24,10 +24,10 @@ BATCH_SAMPLES = 16_000
 """Work is handed out in batches of this size, which bounds memory and keeps threads even."""
 
 
-def statistics(series: Floats) -> Floats:
+def statistics(series: Float64Array) -> Float64Array:
     """The nine `STATISTICS` along the last axis. A ratio with nothing under it is zero."""
 
-    def ratio(above: Floats, below: Floats) -> Floats:
+    def ratio(above: Float64Array, below: Float64Array) -> Float64Array:
         return np.divide(above, below, out=np.zeros_like(above), where=below > 0)
 
     moved = series - series[..., :1]  # exactly zero on a flat series, whatever its level
@@ -96,12 +96,12 @@ class EEMDFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.ensemble_ = Ensemble(noise, self.sifts and int(self.sifts), self.backend)
         return self
 
-    def decompose(self, X: ArrayLike) -> Floats:
+    def decompose(self, X: ArrayLike) -> Float64Array:
         """(windows, channels, 5, samples): four IMFs and the residue, which add up to `X`."""
         check_is_fitted(self)
         return self._map(self.ensemble_.decompose, X, (IMFS + 1, self.window_shape_[1]))
 
-    def transform(self, X: ArrayLike) -> Floats:
+    def transform(self, X: ArrayLike) -> Float64Array:
         check_is_fitted(self)
         features = self._map(self._describe, X, (len(SERIES), len(STATISTICS)))
         return features.reshape(len(features), -1)
@@ -114,13 +114,13 @@ class EEMDFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         names = [f"{a}_{b}_{c}" for a in input_features for b in SERIES for c in STATISTICS]
         return np.array(names, dtype=object)
 
-    def _describe(self, signals: Floats) -> Floats:
+    def _describe(self, signals: Float64Array) -> Float64Array:
         spectra = hilbert_spectra(self.ensemble_.decompose(signals)[:, :IMFS])
         return np.concatenate([statistics(part) for part in (signals[:, None], *spectra)], axis=1)
 
     def _map(
-        self, function: Callable[[Floats], Floats], X: ArrayLike, shape: tuple[int, int]
-    ) -> Floats:
+        self, function: Callable[[Float64Array], Float64Array], X: ArrayLike, shape: tuple[int, int]
+    ) -> Float64Array:
         """Apply `function` to every channel of every window, a batch at a time."""
         channels, samples = self.window_shape_
         check_windows(X, self.window_shape_, shortest=2)

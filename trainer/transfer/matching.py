@@ -10,13 +10,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
-Floats = NDArray[np.float64]
-Indexes = NDArray[np.int64]
+from firmware_protocol.arrays import Float64Array, IndexArray
 
 ROUNDS = 10
 COOLING = 0.7
@@ -42,9 +40,9 @@ would drift to the clusters that such data does form, such as the phases of a mo
 class States:
     """Gaussians that share one diagonal covariance."""
 
-    means: Floats
-    variance: Floats
-    shares: Floats
+    means: Float64Array
+    variance: Float64Array
+    shares: Float64Array
 
     @cached_property
     def gap(self) -> float:
@@ -57,18 +55,20 @@ class States:
     def compact(self) -> bool:
         return bool(self.gap > COMPACT * np.sqrt(self.variance.max()))
 
-    def distances(self, rows: Floats, doubt: float = 0.0) -> Floats:
+    def distances(self, rows: Float64Array, doubt: float = 0.0) -> Float64Array:
         """Squared, (rows, states), when each mean may be off by a variance of `doubt`."""
         weights = 1 / (self.variance + doubt)
         cross = rows @ (self.means * weights).T
         return np.asarray((rows**2 @ weights)[:, None] - 2 * cross + self.means**2 @ weights)
 
-    def scores(self, rows: Floats, doubt: float = 0.0) -> Floats:
+    def scores(self, rows: Float64Array, doubt: float = 0.0) -> Float64Array:
         """Log probabilities, up to a constant a row."""
         return np.asarray(np.log(self.shares) - self.distances(rows, doubt) / 2)
 
 
-def fit_states(rows: Floats, labels: Indexes, tolerance: float) -> tuple[Floats, States]:
+def fit_states(
+    rows: Float64Array, labels: IndexArray, tolerance: float
+) -> tuple[Float64Array, States]:
     """A basis in which to measure movement, and the labelled states in it.
 
     A direction counts for less if a state varies along it by more than `tolerance` times the mean
@@ -84,7 +84,7 @@ def fit_states(rows: Floats, labels: Indexes, tolerance: float) -> tuple[Floats,
     return basis, States(means @ basis, variance + RIDGE * variance.mean(), np.ones(count) / count)
 
 
-def match(source: States, target: Floats, healthy: int | None = None) -> States:
+def match(source: States, target: Float64Array, healthy: int | None = None) -> States:
     """The states as they lie in the target. `healthy` is presumed when the evidence is weak."""
     if len(source.means) == 1 or (not source.compact and _holds_one_state(source, target)):
         (state,) = _assign(source, target.mean(axis=0, keepdims=True), np.ones(1), healthy)
@@ -101,14 +101,16 @@ def match(source: States, target: Floats, healthy: int | None = None) -> States:
     return max(found, key=lambda states: states.scores(target).max(axis=1).mean())
 
 
-def _centres(rows: Floats, labels: Indexes, count: int) -> tuple[Floats, Floats]:
+def _centres(
+    rows: Float64Array, labels: IndexArray, count: int
+) -> tuple[Float64Array, Float64Array]:
     """Each label's mean row, which is zero for one that is not used, and its number of rows."""
     members = (labels == np.arange(count)[:, None]).astype(float)
     sizes = members.sum(axis=1)
     return members @ rows / np.maximum(sizes, 1)[:, None], sizes
 
 
-def _holds_one_state(source: States, target: Floats) -> bool:
+def _holds_one_state(source: States, target: Float64Array) -> bool:
     between = source.means - source.means.mean(axis=0)
     axes = np.linalg.svd(between, full_matrices=False)[2][: len(between) - 1].T
     within = (source.variance - source.variance.mean() * RIDGE / (1 + RIDGE)) @ axes**2
@@ -116,7 +118,7 @@ def _holds_one_state(source: States, target: Floats) -> bool:
     return bool(excess.sum() < ONE_STATE * between.var(axis=0).sum())
 
 
-def _first_guesses(source: States, target: Floats) -> list[Indexes]:
+def _first_guesses(source: States, target: Float64Array) -> list[IndexArray]:
     """As if nothing had moved; as if the whole had moved; and with equal shares forced."""
     doubt = 10 * source.variance.mean()
     centred = source.distances(target - target.mean(axis=0) + source.means.mean(axis=0), doubt)
@@ -127,7 +129,7 @@ def _first_guesses(source: States, target: Floats) -> list[Indexes]:
     return [source.distances(target, doubt).argmin(axis=1), centred.argmin(axis=1), plan.argmax(1)]
 
 
-def _move(source: States, target: Floats, labels: Indexes) -> tuple[States, float]:
+def _move(source: States, target: Float64Array, labels: IndexArray) -> tuple[States, float]:
     """The likeliest means given these labels, and the variance of a state's whole movement."""
     means, sizes = _centres(target, labels, len(source.means))
     moved, noise = means - source.means, source.variance.mean()
@@ -141,7 +143,7 @@ def _move(source: States, target: Floats, labels: Indexes) -> tuple[States, floa
     return States(shifted, source.variance, (sizes + 0.1) / (sizes + 0.1).sum()), spread
 
 
-def _settle(source: States, target: Floats, labels: Indexes) -> Indexes:
+def _settle(source: States, target: Float64Array, labels: IndexArray) -> IndexArray:
     """Let the means follow their windows, and the windows their means."""
     for number in range(ROUNDS):
         moved, spread = _move(source, target, labels)
@@ -149,7 +151,9 @@ def _settle(source: States, target: Floats, labels: Indexes) -> Indexes:
     return labels
 
 
-def _name(source: States, target: Floats, labels: Indexes, healthy: int | None) -> Indexes:
+def _name(
+    source: States, target: Float64Array, labels: IndexArray, healthy: int | None
+) -> IndexArray:
     """Give each cluster its state afresh, and join those that are halves of one state."""
     while True:
         present, labels = np.unique(labels, return_inverse=True)
@@ -171,7 +175,7 @@ def _name(source: States, target: Floats, labels: Indexes, healthy: int | None) 
             return np.asarray(names[labels])
 
 
-def _separation(a: Floats, b: Floats, variance: Floats) -> float:
+def _separation(a: Float64Array, b: Float64Array, variance: Float64Array) -> float:
     """The gap between two clusters, in their deviations along it."""
     axis = (a.mean(axis=0) - b.mean(axis=0)) / variance
     first, second = a @ axis, b @ axis
@@ -180,20 +184,22 @@ def _separation(a: Floats, b: Floats, variance: Floats) -> float:
     return float((first.mean() - second.mean()) / np.sqrt(scatter / (len(a) + len(b) + 2)))
 
 
-def _assign(source: States, means: Floats, sizes: Floats, healthy: int | None) -> Indexes:
+def _assign(
+    source: States, means: Float64Array, sizes: Float64Array, healthy: int | None
+) -> IndexArray:
     """One state a cluster, for the least movement. The common shift is paid for once."""
     weights = np.sqrt(sizes / sizes.max())  # a few stray windows must not rename a large cluster
 
-    def common(names: Indexes) -> Floats:
+    def common(names: IndexArray) -> Float64Array:
         return np.asarray(weights @ (means - source.means[names]) / (weights.sum() + 1))
 
-    def movement(names: Indexes) -> float:
+    def movement(names: IndexArray) -> float:
         shift = common(names)
         own = ((means - source.means[names] - shift) ** 2).sum(axis=1)
         margin = 1 if healthy is None or healthy in names else HEALTH_MARGIN
         return float(margin * (weights @ own + shift @ shift))
 
-    options: list[Indexes] = []
+    options: list[IndexArray] = []
     # The search starts from no shift, and from each that the largest cluster could have made.
     for shift in (0.0, *(means[sizes.argmax()] - source.means)):
         for _ in range(3):

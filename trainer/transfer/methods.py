@@ -7,7 +7,8 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 from sklearn.utils.extmath import randomized_svd
 
-from trainer.transfer.matching import Floats, Indexes, fit_states, match
+from firmware_protocol.arrays import Float64Array, IndexArray
+from trainer.transfer.matching import fit_states, match
 from trainer.transfer.tca import TCA
 
 MAX_DIMENSIONS = 400
@@ -25,7 +26,7 @@ class PaperMethod:
     def __init__(self, tca: TCA | None, classifier: Any) -> None:
         self.tca, self.classifier = tca, classifier
 
-    def fit(self, source: Floats, labels: Indexes, target: Floats) -> Self:
+    def fit(self, source: Float64Array, labels: IndexArray, target: Float64Array) -> Self:
         both = np.vstack([source, target])
         self._mean, self._scale = both.mean(axis=0), both.std(axis=0)
         self._scale[self._scale < 1e-12] = np.inf
@@ -37,7 +38,7 @@ class PaperMethod:
             self.classifier.fit(self._map(source), labels)
         return self
 
-    def scores(self, rows: Floats) -> Floats:
+    def scores(self, rows: Float64Array) -> Float64Array:
         """(rows, states): the SVMs' margins, or log probabilities."""
         mapped = self._map(rows)
         if self._one_state:
@@ -47,7 +48,7 @@ class PaperMethod:
         margins = self.classifier.decision_function(mapped)
         return np.asarray(margins if margins.ndim == 2 else np.outer(margins, [-1, 1]))
 
-    def _map(self, rows: Floats) -> Floats:
+    def _map(self, rows: Float64Array) -> Float64Array:
         standard = (rows - self._mean) / self._scale
         if self.tca is None:
             return np.asarray(standard)
@@ -62,7 +63,7 @@ class StateMatching:
     def __init__(self, healthy: int | None, tolerance: float = TOLERANCE) -> None:
         self.healthy, self.tolerance = healthy, tolerance
 
-    def fit(self, source: Floats, labels: Indexes, target: Floats) -> Self:
+    def fit(self, source: Float64Array, labels: IndexArray, target: Float64Array) -> Self:
         both = np.vstack([source, target])
         self._mean, axes = both.mean(axis=0), None
         if both.shape[1] > MAX_DIMENSIONS:
@@ -75,8 +76,8 @@ class StateMatching:
             self.after = match(self.before, self.map(target), self.healthy)
         return self
 
-    def map(self, rows: Floats) -> Floats:
+    def map(self, rows: Float64Array) -> Float64Array:
         return np.asarray((rows - self._mean) @ self._basis)
 
-    def scores(self, rows: Floats) -> Floats:
+    def scores(self, rows: Float64Array) -> Float64Array:
         return self.after.scores(self.map(rows))

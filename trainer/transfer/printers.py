@@ -16,11 +16,11 @@ from trainer.monitor.checkups import measure_checkups
 from trainer.monitor.losses import in_words, loose_in
 from trainer.monitor.screening import Screening
 from trainer.monitor.stretches import in_order
-from trainer.transfer.adaptation import NO_CHECKUP, Adaptation, Setting
+from trainer.transfer.adaptation import NO_CHECKUP, Adaptation, WindowFormat
 
 
 def adapt(
-    source: Sequence[Stretch], target: Sequence[Stretch], setting: Setting
+    source: Sequence[Stretch], target: Sequence[Stretch], setting: WindowFormat
 ) -> Adaptation | None:
     """None if neither side has a check-up that could be a baseline."""
     source, target = in_order(source), in_order(target)

@@ -15,7 +15,8 @@ from numba import njit
 from numpy import uint64
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from firmware_protocol.arrays import Float64Array
+
 Slots = NDArray[np.uint32]
 
 MIRRORED = 4
@@ -30,7 +31,7 @@ _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contrac
 
 
 @_compiled
-def _find_extrema(h: Floats, knots: Floats, spans: Slots, slot_at: Slots) -> int:
+def _find_extrema(h: Float64Array, knots: Float64Array, spans: Slots, slot_at: Slots) -> int:
     """Fill in the extrema and each sample's latest knot; return the slot after the last."""
     one, last = uint64(1), uint64(len(h) - 1)
     start = uint64(0)
@@ -67,7 +68,9 @@ def _find_extrema(h: Floats, knots: Floats, spans: Slots, slot_at: Slots) -> int
 
 
 @_compiled
-def _mirror(h: Floats, knots: Floats, slot_at: Slots, outer: int, way: int, count: int) -> int:
+def _mirror(
+    h: Float64Array, knots: Float64Array, slot_at: Slots, outer: int, way: int, count: int
+) -> int:
     """Mirror knots past the end at which `outer` is the outermost of `count` extrema.
 
     `way` is 1 at the start and -1 at the end. With under five extrema a mirrored knot may have
@@ -103,7 +106,7 @@ def _mirror(h: Floats, knots: Floats, slot_at: Slots, outer: int, way: int, coun
 
 
 @_compiled
-def _close_ends(knots: Floats, outer: int, way: int, missing: int, short: int) -> None:
+def _close_ends(knots: Float64Array, outer: int, way: int, missing: int, short: int) -> None:
     """Write both splines' end conditions at one end of the tridiagonal system."""
     inward, outward = (UPPER, LOWER) if way > 0 else (LOWER, UPPER)
     for step in (2, 3):
@@ -127,7 +130,7 @@ def _close_ends(knots: Floats, outer: int, way: int, missing: int, short: int) -
 
 
 @_compiled
-def _fit_splines(knots: Floats, stop: int, missing_first: int, missing_last: int) -> None:
+def _fit_splines(knots: Float64Array, stop: int, missing_first: int, missing_last: int) -> None:
     """Turn the knots before slot `stop` and their mirror images into cubics."""
     two, size = uint64(2), uint64(stop + MIRRORED)
     time, value, width, chord = knots[TIME], knots[VALUE], knots[WIDTH], knots[CHORD]
@@ -164,7 +167,7 @@ def _fit_splines(knots: Floats, stop: int, missing_first: int, missing_last: int
 
 
 @_compiled
-def _subtract_mean_envelope(h: Floats, knots: Floats, slot_at: Slots) -> float:
+def _subtract_mean_envelope(h: Float64Array, knots: Float64Array, slot_at: Slots) -> float:
     """Return the paper's SD: the energy taken away over the energy that was there."""
     time, value, slope = knots[TIME], knots[VALUE], knots[SLOPE]
     square, cube = knots[SQUARE], knots[CUBE]
@@ -186,7 +189,7 @@ def _subtract_mean_envelope(h: Floats, knots: Floats, slot_at: Slots) -> float:
 
 @_compiled
 def add_trials(
-    signals: Floats, noise: Floats, max_sifts: int, sd_limit: float, imfs: Floats
+    signals: Float64Array, noise: Float64Array, max_sifts: int, sd_limit: float, imfs: Float64Array
 ) -> None:
     """Decompose each signal plus each row of noise, and add the IMFs to `imfs[signal]`.
 

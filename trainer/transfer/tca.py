@@ -16,10 +16,9 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
+from firmware_protocol.arrays import Float64Array
 from firmware_protocol.errors import RigwatchError
 from trainer.learning.checks import UNLABELLED
-
-Floats = NDArray[np.float64]
 
 KERNELS = ("linear", "rbf")
 BATCH_ROWS = 2048
@@ -95,19 +94,19 @@ class TCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self._n_features_out = wanted
         return self
 
-    def transform(self, X: ArrayLike, sample_domain: ArrayLike | None = None) -> Floats:
+    def transform(self, X: ArrayLike, sample_domain: ArrayLike | None = None) -> Float64Array:
         """Any rows, seen or not. Both domains share one map, so `sample_domain` changes nothing."""
         check_is_fitted(self)
         rows = self._check(X, reset=False)
         parts = [self._kernel(rows[at]) @ self.components_ - self.offset_ for at in _batches(rows)]
         return np.concatenate(parts)
 
-    def _kernel(self, rows: Floats) -> Floats:
+    def _kernel(self, rows: Float64Array) -> Float64Array:
         if self.kernel == "linear":
             return rows @ self.landmarks_.T
         return np.asarray(rbf_kernel(rows - self.centre_, self.landmarks_, gamma=self.gamma_))
 
-    def _landmarks(self, rows: Floats) -> Floats:
+    def _landmarks(self, rows: Float64Array) -> Float64Array:
         if self.kernel == "rbf":
             order = check_random_state(self.random_state).permutation(len(rows))
             return np.asarray(rows[np.sort(order[: self.max_landmarks])] - self.centre_)
@@ -117,7 +116,7 @@ class TCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             factor = np.asarray(np.linalg.qr(np.vstack([factor, rows[at]]), mode="r"))
         return factor
 
-    def _check(self, X: ArrayLike, reset: bool) -> Floats:
+    def _check(self, X: ArrayLike, reset: bool) -> Float64Array:
         try:
             return np.asarray(validate_data(self, X, reset=reset, dtype=[np.float64, np.float32]))
         except ValueError as error:
@@ -138,7 +137,7 @@ class TCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
                 raise RigwatchError(f"{name} is {value!r}; give a positive {whole}number")
 
 
-def _batches(rows: Floats) -> Iterator[slice]:
+def _batches(rows: Float64Array) -> Iterator[slice]:
     return (slice(start, start + BATCH_ROWS) for start in range(0, len(rows), BATCH_ROWS))
 
 
@@ -160,7 +159,9 @@ def _target_rows(
     return np.array([label in (UNLABELLED, str(UNLABELLED)) for label in labels.tolist()])
 
 
-def _solve(covariance: Floats, gap: Floats, wanted: int) -> tuple[Floats, Floats]:
+def _solve(
+    covariance: Float64Array, gap: Float64Array, wanted: int
+) -> tuple[Float64Array, Float64Array]:
     """The leading eigenvalues of (I + gap gapᵀ)⁻¹ covariance, and vectors of unit variance.
 
     Components past the data's rank are zero, so the output's width is always `wanted`.
@@ -169,7 +170,7 @@ def _solve(covariance: Floats, gap: Floats, wanted: int) -> tuple[Floats, Floats
     root = np.sqrt(1 + gap @ gap)
     shrink = 1 / (root * (root + 1))
 
-    def damp(matrix: Floats) -> Floats:
+    def damp(matrix: Float64Array) -> Float64Array:
         return np.asarray(matrix - np.outer(shrink * gap, gap @ matrix))
 
     size = len(gap)

@@ -8,14 +8,14 @@ import msgspec
 from edge.pipeline import Model
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Range
+from trainer.datasets.dataset import choose_layout
+from trainer.datasets.sampler import SampleFormat, Sampler
 from trainer.monitor import build_model
 from trainer.store.models import StoredModel
 from trainer.store.ranges import intersect, subtract
 from trainer.store.workspace import Rig
 from trainer.transfer import adaptation, printers
 from trainer.transfer.classifier import METHODS
-from trainer.workflows.dataset import choose_layout
-from trainer.workflows.sampler import Layout, Sampler
 from trainer.workflows.train import DEFAULT_WINDOW, Progress
 
 _VALIDATED = (
@@ -24,7 +24,7 @@ _VALIDATED = (
 )
 
 
-class Finding(msgspec.Struct, frozen=True):
+class InferredState(msgspec.Struct, frozen=True):
     """What transfer took part of a new recording for. It is no label, and is never used as one."""
 
     recording: str
@@ -61,7 +61,7 @@ def adapt(
         raise RigwatchError(f"no {side} recording is left that fills a window; record more")
 
     tell(0.1, "Comparing the two sides")
-    setting = adaptation.Setting(
+    setting = adaptation.WindowFormat(
         channels=layout.channels,
         rate_hz=layout.rate_hz,
         window=window,
@@ -89,7 +89,7 @@ def adapt(
         "notes": [*notes, *built.report.notes],
         "adapted_from": source.name,
         "distance": adapted.distance,
-        "findings": [Finding(*key, samples) for key, samples in found.items()],
+        "findings": [InferredState(*key, samples) for key, samples in found.items()],
     }
     return target.models.add(built.onnx, "adapt", report, [s.range for s in (*known, *new)])
 
@@ -120,10 +120,10 @@ def _new_ranges(target: Rig, names: Sequence[str], same_rig: bool) -> list[Range
     return spans
 
 
-def _shared_layout(layout: Layout, target: Rig, ranges: Sequence[Range]) -> Layout:
+def _shared_layout(layout: SampleFormat, target: Rig, ranges: Sequence[Range]) -> SampleFormat:
     kept = adaptation.portable(layout.channels)
     units = tuple(layout.units[layout.channels.index(name)] for name in kept)
-    shared = Layout(tuple(kept), units, layout.rate_hz)
+    shared = SampleFormat(tuple(kept), units, layout.rate_hz)
     new = {part.recording for part in ranges}
     if not any(shared.fits(each) for each in target.samples.recordings() if each.id in new):
         rate = f"{layout.rate_hz:g} Hz" if layout.rate_hz else "no stated rate"

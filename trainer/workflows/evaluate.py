@@ -8,11 +8,14 @@ from dataclasses import dataclass
 import msgspec
 
 from edge.pipeline import Model
-from edge.pipeline.model import Floats
+from firmware_protocol.arrays import Float32Array
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Range
 from firmware_protocol.parts import NORMAL
-from trainer.learning.evaluation import Evaluation, evaluate
+from trainer.datasets.dataset import Dataset
+from trainer.datasets.sampler import SampleFormat, Sampler
+from trainer.datasets.units import needed_units
+from trainer.evaluation.metrics import Evaluation, evaluate
 from trainer.monitor import Stretch
 from trainer.monitor.cases import held_out
 from trainer.monitor.checkups import cases_of
@@ -20,10 +23,7 @@ from trainer.monitor.predictions import Predictions, predict
 from trainer.monitor.stretches import split
 from trainer.store.ranges import subtract
 from trainer.store.workspace import Rig
-from trainer.workflows.dataset import Dataset
-from trainer.workflows.sampler import Layout, Sampler
 from trainer.workflows.train import Progress, build
-from trainer.workflows.units import needed_units
 
 _ENOUGH_RECORDINGS = 3
 
@@ -49,7 +49,7 @@ class Assessment(msgspec.Struct, frozen=True, kw_only=True):
 class Assessed:
     assessment: Assessment
     scores: Evaluation
-    features: Floats
+    features: Float32Array
     truth: list[str]
 
 
@@ -132,7 +132,7 @@ def _sampler(rig: Rig, model: Model) -> Sampler:
             "`rigwatch label normal --checkups 2` and train again"
         )
     own = Sampler.for_detector(rig) if card.detector else None
-    layout = Layout(card.channels, needed_units(model), card.rate_hz)
+    layout = SampleFormat(card.channels, needed_units(model), card.rate_hz)
     return own or Sampler(rig, layout, card.window)
 
 
@@ -141,11 +141,11 @@ def _current(stretches: list[Stretch]) -> list[Stretch]:
     return [each for each in stretches if not (each.before_repair and each.label == NORMAL)]
 
 
-def _predict(model: Model, stretches: list[Stretch], layout: Layout) -> Predictions | None:
+def _predict(model: Model, stretches: list[Stretch], layout: SampleFormat) -> Predictions | None:
     return predict(model, stretches, layout.channels, layout.rate_hz)
 
 
-def _set_aside(model: Model, labelled: list[Stretch], layout: Layout) -> list[Range]:
+def _set_aside(model: Model, labelled: list[Stretch], layout: SampleFormat) -> list[Range]:
     if model.card.detector is None or layout.rate_hz is None:
         return [stretch.range for stretch in split(labelled, model.card.window).held]
     cases = cases_of(labelled, layout.channels, layout.rate_hz, model.card.detector.baseline[-1])

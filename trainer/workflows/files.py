@@ -14,11 +14,11 @@ from firmware_protocol.baseline import DETECTOR_RATE_HZ
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Range
 from trainer import recordings
+from trainer.datasets.units import unit_clash
 from trainer.store.database import GIVE_WAY_S
 from trainer.store.ranges import by_recording, intersect, pieces, subtract
-from trainer.store.samples import Recording
+from trainer.store.samples import StoredRecording
 from trainer.store.workspace import Rig
-from trainer.workflows.units import unit_clash
 
 EXPORT_SAMPLES = 2**21
 """A longer recording is exported in parts, so that memory does not grow with it."""
@@ -115,7 +115,7 @@ def _store(rig: Rig, runs: Sequence[recordings.Recording], name: str) -> int:
             deadline = time.monotonic() + _STEP_S
             while left:
                 run, start = left.popleft()
-                recording = Recording(run.id, run.channels, run.units, run.rate_hz, now, name)
+                recording = StoredRecording(run.id, run.channels, run.units, run.rate_hz, now, name)
                 piece = run.samples[start : start + _PIECE_SAMPLES]
                 new_samples += rig.samples.add_import(recording, piece, run.start + start)
                 if time.monotonic() >= deadline:

@@ -6,13 +6,13 @@ from edge.pipeline import Model
 from edge.pipeline.model import FACTORY_FILE
 from firmware_protocol.messages import Range
 from firmware_protocol.model_file import version_of
-from trainer.monitor import Decision, compare
+from trainer.datasets.sampler import SampleFormat, Sampler
+from trainer.datasets.units import needed_units
+from trainer.monitor import GateDecision, compare
 from trainer.monitor.losses import in_words
 from trainer.monitor.report import EarlierBaseline, OddLabel
 from trainer.store.ranges import intersect
 from trainer.store.workspace import Rig
-from trainer.workflows.sampler import Layout, Sampler
-from trainer.workflows.units import needed_units
 
 STANDING = ("accepted", "waiting")
 _UNLABELLED_WINDOWS = 3_000
@@ -51,23 +51,23 @@ def odd_labels(rig: Rig, version: str) -> list[OddLabel]:
     return msgspec.convert(_reported(rig, version, "odd_labels"), list[OddLabel])
 
 
-def judge(rig: Rig, file: bytes, repairing: bool = False) -> Decision:
+def judge(rig: Rig, file: bytes, repairing: bool = False) -> GateDecision:
     """`repairing` is for a model whose baseline is that of a repair which is not recorded yet."""
     running, model = running_file(rig), Model(file)
     version, card, old = version_of(file), model.card, version_of(running)
     state = rig.journal.heard().state
     is_factory = running == FACTORY_FILE.read_bytes()
     if is_factory and not card.detector and not (state and state.baseline_checkups):
-        return Decision(promote=True, reason="the rig has nothing to judge by yet")
+        return GateDecision(promote=True, reason="the rig has nothing to judge by yet")
     if is_factory and (loose := _found_loose(rig, version)):
         reason = f"the rig found {in_words(loose)} loose in a check-up of its baseline"
-        return Decision(promote=False, worse=True, reason=reason)
+        return GateDecision(promote=False, worse=True, reason=reason)
     aside = [part for odd in odd_labels(rig, version) for part in odd.ranges]
     if not card.detector:
         aside += rig.models.trained_on(version) + rig.models.trained_on(old)
     with rig.workspace.database.snapshot():
         sampler = Sampler(
-            rig, Layout(card.channels, needed_units(model), card.rate_hz), card.window
+            rig, SampleFormat(card.channels, needed_units(model), card.rate_hz), card.window
         )
         if card.detector:
             sampler = Sampler.for_detector(rig) or sampler

@@ -6,11 +6,11 @@ from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Clear, Mark, Range, StartCheckup
 from firmware_protocol.parts import NORMAL, UNKNOWN
 from trainer.monitor.losses import in_words
-from trainer.store.labels import CONFIRMED, Label
+from trainer.rigs.client import RigClient
+from trainer.store.labels import CONFIRMED, StoredLabel
 from trainer.store.ranges import intersect, subtract
 from trainer.store.workspace import Rig
 from trainer.workflows.gate import odd_labels
-from trainer.workflows.station import Station
 from trainer.workflows.tightness import not_tight
 
 CHECKUP_TIMEOUT_S = 900.0
@@ -19,10 +19,10 @@ _ALL_SO_FAR = Mark(past_s=86400)
 
 
 def live_ranges(
-    station: Station, rig: Rig, *, past_s: float = 0, next_s: float = 0
+    rig_client: RigClient, rig: Rig, *, past_s: float = 0, next_s: float = 0
 ) -> tuple[Range, ...]:
     """The rig counts the seconds in its own samples, so no clock or backlog can shift them."""
-    ranges = station.ask(rig, Mark(past_s=past_s, next_s=next_s)).ranges
+    ranges = rig_client.ask(rig, Mark(past_s=past_s, next_s=next_s)).ranges
     if not ranges:
         raise RigwatchError(
             f"rig {rig.name} kept no samples in that time; check that the sensor is connected "
@@ -31,9 +31,9 @@ def live_ranges(
     return ranges
 
 
-def await_arrival(station: Station, rig: Rig, ranges: Sequence[Range]) -> bool:
+def await_arrival(rig_client: RigClient, rig: Rig, ranges: Sequence[Range]) -> bool:
     """Whether the samples are all in the store, after a short wait for them."""
-    return station.wait(lambda: not subtract(ranges, rig.samples.spans()), _ARRIVAL_TIMEOUT_S)
+    return rig_client.wait(lambda: not subtract(ranges, rig.samples.spans()), _ARRIVAL_TIMEOUT_S)
 
 
 def stored_ranges(rig: Rig, name: str, start: int = 0, stop: int | None = None) -> list[Range]:
@@ -54,7 +54,7 @@ def stored_ranges(rig: Rig, name: str, start: int = 0, stop: int | None = None) 
     return intersect(spans, [Range(recording.id, start, stop) for recording in recordings])
 
 
-def label_alert(rig: Rig, alert_id: str, state: str) -> Label:
+def label_alert(rig: Rig, alert_id: str, state: str) -> StoredLabel:
     alert = rig.journal.alert(alert_id)
     if not alert.ranges:
         raise RigwatchError(
@@ -64,28 +64,28 @@ def label_alert(rig: Rig, alert_id: str, state: str) -> Label:
     return rig.labels.add(state, alert.ranges, f"alert {alert.id}")
 
 
-def was_false(rig: Rig, alert_id: str, label: Label) -> bool:
+def was_false(rig: Rig, alert_id: str, label: StoredLabel) -> bool:
     """Whether the label says that a standing alert was false, so that the rig should drop it."""
     return label.state == NORMAL and rig.journal.alert(alert_id).status == "raised"
 
 
-def clear_false_alert(station: Station, rig: Rig, alert_id: str) -> None:
-    station.ask(rig, Clear(rig.journal.alert(alert_id).id))
+def clear_false_alert(rig_client: RigClient, rig: Rig, alert_id: str) -> None:
+    rig_client.ask(rig, Clear(rig.journal.alert(alert_id).id))
 
 
-def start_checkup(station: Station, rig: Rig, bed_is_clear: bool) -> None:
+def start_checkup(rig_client: RigClient, rig: Rig, bed_is_clear: bool) -> None:
     """Through Moonraker. The rig refuses during a print, and any request that comes late."""
-    state = station.require_state(rig)
-    station.ask(
+    state = rig_client.require_state(rig)
+    rig_client.ask(
         rig, StartCheckup(bed_is_clear=bed_is_clear, run=state.run, uptime_s=state.uptime_s)
     )
 
 
 def next_checkups(
-    station: Station, rig: Rig, count: int, before_each: Callable[[int], None]
+    rig_client: RigClient, rig: Rig, count: int, before_each: Callable[[int], None]
 ) -> list[Range]:
     """Wait for the rig to recognise `count` check-ups. `before_each` takes each one's number."""
-    before = station.ask(rig, _ALL_SO_FAR).ranges
+    before = rig_client.ask(rig, _ALL_SO_FAR).ranges
     considered = {checkup.id for checkup in rig.journal.checkups()}
 
     def next_one() -> tuple[Range, ...] | None:
@@ -94,7 +94,7 @@ def next_checkups(
                 considered.add(checkup.id)
                 # It may have waited on the rig since before the owner set this state up, and only
                 # the rig's own numbering can tell.
-                since = subtract(station.ask(rig, _ALL_SO_FAR).ranges, before)
+                since = subtract(rig_client.ask(rig, _ALL_SO_FAR).ranges, before)
                 if not subtract(checkup.parts, since):
                     return checkup.parts
         return None
@@ -102,7 +102,7 @@ def next_checkups(
     found: list[Range] = []
     for number in range(1, count + 1):
         before_each(number)
-        arrived = station.wait(next_one, CHECKUP_TIMEOUT_S)
+        arrived = rig_client.wait(next_one, CHECKUP_TIMEOUT_S)
         if not arrived:
             raise RigwatchError(
                 f"rig {rig.name} saw no check-up in {CHECKUP_TIMEOUT_S / 60:g} minutes; run the "
@@ -113,11 +113,11 @@ def next_checkups(
 
 
 def check_put_right(
-    station: Station, rig: Rig, before_checkup: Callable[[int], None]
+    rig_client: RigClient, rig: Rig, before_checkup: Callable[[int], None]
 ) -> str | None:
     """After a fault was labelled: wait for one check-up, and say what is still wrong, if any."""
-    ranges = next_checkups(station, rig, 1, before_checkup)
-    if not await_arrival(station, rig, ranges):
+    ranges = next_checkups(rig_client, rig, 1, before_checkup)
+    if not await_arrival(rig_client, rig, ranges):
         return "the check-up is still on the Pi, so it could not be judged"
     found = not_tight(rig, ranges)
     if named := [state for state in found if state != UNKNOWN]:
@@ -125,7 +125,7 @@ def check_put_right(
     return "the check-up still finds something wrong" if found else None
 
 
-def confirm(rig: Rig, odd_id: str, state: str | None = None) -> Label:
+def confirm(rig: Rig, odd_id: str, state: str | None = None) -> StoredLabel:
     """Stand by a label that training called odd, or give it another state."""
     for model in rig.models.all():
         for odd in odd_labels(rig, model.version):

@@ -7,10 +7,10 @@ from edge.pipeline.status import mismatch
 from firmware_protocol.channels import CHANNELS, UNITS
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.model_file import MAX_MODEL_BYTES, version_of
+from trainer.datasets.units import unit_clash
+from trainer.rigs.client import RigClient
 from trainer.store.models import Push, PushOrigin
 from trainer.store.workspace import Rig
-from trainer.workflows.station import Station
-from trainer.workflows.units import unit_clash
 
 PUSH_TIMEOUT_S = 60.0
 
@@ -49,7 +49,7 @@ def check_runnable(rig: Rig, model: Model) -> None:
 
 
 def queue_push(rig: Rig, model: bytes, origin: PushOrigin = "owner", force: bool = False) -> Push:
-    """Any station that delivers will send it, as soon as the rig is online.
+    """Any MQTT client that delivers will send it, as soon as the rig is online.
 
     Without `force`, it refuses a model that knows or catches less than the one that runs.
     """
@@ -97,7 +97,9 @@ def rollback_target(rig: Rig) -> str | None:
     return next(filter(rig.models.has, reversed(history[:-1])), None)
 
 
-def await_answer(station: Station, rig: Rig, push: Push, timeout_s: float = PUSH_TIMEOUT_S) -> Push:
+def await_answer(
+    rig_client: RigClient, rig: Rig, push: Push, timeout_s: float = PUSH_TIMEOUT_S
+) -> Push:
     """Return once the rig runs the model; otherwise raise with the reason."""
 
     def answered() -> Push | None:
@@ -105,10 +107,10 @@ def await_answer(station: Station, rig: Rig, push: Push, timeout_s: float = PUSH
         return None if now.status == "waiting" else now
 
     try:
-        station.require_state(rig)
+        rig_client.require_state(rig)
     except RigwatchError as error:
         raise still_waiting(push, str(error)) from None
-    answer = station.wait(answered, timeout_s)
+    answer = rig_client.wait(answered, timeout_s)
     if answer is None:
         raise still_waiting(push, f"rig {rig.name} did not answer in {timeout_s:g} s")
     if answer.status == "refused":

@@ -8,14 +8,14 @@ from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Clear, Range
 from firmware_protocol.parts import NORMAL, UNKNOWN
 from trainer.monitor.losses import in_words
+from trainer.rigs.client import RigClient
+from trainer.rigs.jobs import stop_if_cancelled
 from trainer.store.labels import REPAIR
 from trainer.store.models import StoredModel
 from trainer.store.workspace import Rig
 from trainer.workflows import gate
-from trainer.workflows.jobs import stop_if_cancelled
 from trainer.workflows.label import await_arrival
 from trainer.workflows.push import await_answer, queue_push
-from trainer.workflows.station import Station
 from trainer.workflows.tightness import not_tight
 from trainer.workflows.train import Progress, train
 
@@ -27,7 +27,7 @@ class DoubtfulRepairError(RigwatchError):
 
 
 def record_repair(
-    station: Station,
+    rig_client: RigClient,
     rig: Rig,
     note: str,
     record: Callable[[], Sequence[Range]],
@@ -38,13 +38,13 @@ def record_repair(
     """`record` waits for the repaired printer's check-ups. Fault labels stay.
 
     Nothing is recorded until the new model is made and has passed. If this is cut off before then,
-    `rig.unfinished_repair` says so. The station must collect and deliver.
+    `rig.unfinished_repair` says so. The rig_client must collect and deliver.
     """
     rig.unfinished_repair.begin(note)
     try:
-        standing = {alert.state for alert in station.require_state(rig).alerts}
+        standing = {alert.state for alert in rig_client.require_state(rig).alerts}
         baseline = record()
-        if not await_arrival(station, rig, baseline):
+        if not await_arrival(rig_client, rig, baseline):
             raise RigwatchError("its check-ups are still on the Pi; check the network, and retry")
         _check_tight(rig, baseline, standing, insist)
         model = train_with(rig, progress=progress, origin=REPAIR, repair=tuple(baseline))
@@ -64,13 +64,13 @@ def record_repair(
         raise kind(f"the repair is not recorded, and the old baseline stays: {error}") from None
     rig.unfinished_repair.end()
     try:
-        await_answer(station, rig, push)
+        await_answer(rig_client, rig, push)
     except RigwatchError as error:
         raise RigwatchError(f"the repair is recorded, but {error}") from None
-    for alert in station.require_state(rig).alerts:
+    for alert in rig_client.require_state(rig).alerts:
         if alert.kind in MACHINE_KINDS:
             with suppress(RigwatchError):  # The new model may have cleared it meanwhile.
-                station.ask(rig, Clear(alert.id))
+                rig_client.ask(rig, Clear(alert.id))
     return model
 
 

@@ -8,16 +8,16 @@ from datetime import UTC, datetime
 import msgspec
 
 from edge.pipeline.status import WAITING
-from edge.report import BETWEEN_CHECKUPS, checkup_age_s
+from edge.shared.report import BETWEEN_CHECKUPS, checkup_age_s
 from firmware_protocol.messages import Alert, Print, Range, RodReading, State, TowerReading
 from firmware_protocol.parts import IDLE, NORMAL
-from trainer.store.journal import Heard
+from trainer.enrolment.certificates import expiry_warning
+from trainer.rigs.client import RigClient
+from trainer.store.journal import LastContact
 from trainer.store.models import Decision, Push
 from trainer.store.ranges import by_recording, intersect, length
-from trainer.store.samples import Recording
+from trainer.store.samples import StoredRecording
 from trainer.store.workspace import Rig, Workspace
-from trainer.workflows.certificates import expiry_warning
-from trainer.workflows.station import Station
 
 OFFLINE = "offline"
 _STALE_S = 35.0  # A rig reports at least every ten seconds.
@@ -57,7 +57,7 @@ class RigStatus(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class RecordingStatus(msgspec.Struct, frozen=True):
-    recording: Recording
+    recording: StoredRecording
     samples: int
     spans: list[Range]
     labelled: dict[str, int]
@@ -78,7 +78,7 @@ class TrendPoint(msgspec.Struct, frozen=True, kw_only=True):
     rods: tuple[RodReading, ...] = ()
 
 
-def is_online(heard: Heard) -> bool:
+def is_online(heard: LastContact) -> bool:
     return heard.online and heard.at is not None and abs(time.time() - heard.at) < _STALE_S
 
 
@@ -101,7 +101,7 @@ def rig_status(rig: Rig) -> RigStatus:
     )
 
 
-def readiness(heard: Heard) -> Readiness:
+def readiness(heard: LastContact) -> Readiness:
     state = heard.state
     return Readiness(
         state=state.state if state and is_online(heard) else OFFLINE,
@@ -111,7 +111,7 @@ def readiness(heard: Heard) -> Readiness:
     )
 
 
-def _score_age_s(heard: Heard) -> float | None:
+def _score_age_s(heard: LastContact) -> float | None:
     if not (heard.state and heard.at) or (age_s := checkup_age_s(heard.state)) is None:
         return None
     # Each difference is within one machine's clock.
@@ -209,13 +209,13 @@ def trend(rig: Rig) -> list[TrendPoint]:
 
 def refresh(workspace: Workspace, rigs: Sequence[Rig]) -> list[str]:
     """Bring the store up to date from the broker, in case no `serve` does. Returns any trouble."""
-    station = Station(workspace).start()
-    link = station.connection
+    rig_client = RigClient(workspace).start()
+    link = rig_client.connection
     try:
-        station.wait(lambda: link.connected or link.problem, _CONNECT_S)
+        rig_client.wait(lambda: link.connected or link.problem, _CONNECT_S)
         if not link.connected:
             return [str(link.problem or f"the broker at {link.broker.address} does not answer")]
-        station.wait(lambda: all(station.state(rig.name) for rig in rigs), _RETAINED_S)
+        rig_client.wait(lambda: all(rig_client.state(rig.name) for rig in rigs), _RETAINED_S)
         return []
     finally:
-        station.close()
+        rig_client.close()

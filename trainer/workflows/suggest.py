@@ -16,11 +16,11 @@ from edge.pipeline import Model, Pipeline
 from firmware_protocol.channels import Samples
 from firmware_protocol.messages import Range, Verdict
 from firmware_protocol.parts import IDLE, NORMAL, UNKNOWN
+from trainer.datasets.sampler import SampleFormat
 from trainer.monitor import pick_diverse, summarise
 from trainer.store.ranges import intersect, length, subtract
-from trainer.store.samples import Recording
+from trainer.store.samples import StoredRecording
 from trainer.store.workspace import Rig
-from trainer.workflows.sampler import Layout
 
 QUEUE_LENGTH = 6
 
@@ -39,7 +39,7 @@ Reason = Literal["alert", "checkup", "unknown", "uncertain", "different"]
 
 class Suggestion(msgspec.Struct, frozen=True, kw_only=True):
     range: Range
-    recording: Recording
+    recording: StoredRecording
     reason: Reason
     guess: str | None
     """The state that the model leans to, if it has one."""
@@ -74,7 +74,9 @@ def suggestions(rig: Rig) -> list[Suggestion]:
     return chosen
 
 
-def _flagged(rig: Rig, free: list[Range], recordings: dict[str, Recording]) -> list[Suggestion]:
+def _flagged(
+    rig: Rig, free: list[Range], recordings: dict[str, StoredRecording]
+) -> list[Suggestion]:
     """What the rig itself found wrong. It heard every sample, where the probes hear few."""
     cited: list[tuple[float, Reason, str, Sequence[Range]]] = [
         (alert.raised_at, "alert", alert.state, alert.ranges) for alert in rig.journal.alerts(50)
@@ -113,10 +115,10 @@ def _spread(free: list[Range]) -> list[Range]:
     return stretches
 
 
-def _comparable(stretches: list[Range], recordings: dict[str, Recording]) -> list[Range]:
+def _comparable(stretches: list[Range], recordings: dict[str, StoredRecording]) -> list[Range]:
     """Those with the commonest channels and rate, as one model cannot learn from several."""
     owners = [recordings[part.recording] for part in stretches]
-    layouts = Counter(Layout(each.channels, each.units, each.rate_hz) for each in owners)
+    layouts = Counter(SampleFormat(each.channels, each.units, each.rate_hz) for each in owners)
     layout = layouts.most_common()[0][0]
     return [
         part
@@ -136,7 +138,7 @@ def _current_model(rig: Rig) -> Model | None:
 
 
 def _hear(
-    model: Model | None, part: Range, recording: Recording, samples: Samples
+    model: Model | None, part: Range, recording: StoredRecording, samples: Samples
 ) -> Suggestion | None:
     """None for a printer that stands still."""
     pipeline = Pipeline(model)

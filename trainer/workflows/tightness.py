@@ -8,6 +8,7 @@ from firmware_protocol.baseline import Baseline
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Range
 from firmware_protocol.parts import NORMAL
+from trainer.datasets.sampler import Sampler
 from trainer.monitor.cases import Case
 from trainer.monitor.checkups import measure_checkups
 from trainer.monitor.screening import Screening
@@ -15,7 +16,6 @@ from trainer.monitor.stretches import in_order
 from trainer.store.ranges import intersect
 from trainer.store.workspace import Rig
 from trainer.workflows.gate import running_file
-from trainer.workflows.sampler import Sampler
 
 
 def not_tight(rig: Rig, ranges: Sequence[Range]) -> list[str]:

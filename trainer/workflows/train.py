@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from edge.pipeline import Model
 from firmware_protocol.messages import Range
 from trainer import monitor
+from trainer.datasets.dataset import Dataset, training_set
 from trainer.monitor.report import EarlierBaseline
 from trainer.store.models import StoredModel
 from trainer.store.workspace import Rig
-from trainer.workflows.dataset import Dataset, training_set
 from trainer.workflows.gate import running_baseline
 
 DEFAULT_WINDOW = 45

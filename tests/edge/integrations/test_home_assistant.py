@@ -3,8 +3,8 @@ import json
 import jinja2
 import pytest
 
-from edge.config import Config, HomeAssistantSettings
 from edge.integrations import Host, integrations_for
+from edge.shared.config import Config, HomeAssistantSettings
 from firmware_protocol.messages import Acknowledge, Command, Mute, decode
 from tests.support.alerts import a_checkup, a_state, an_alert
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from edge.installer.klipper_macros import macros_text
 from edge.integrations.macro_runs import PAIRING_S
-from edge.klipper_macros import macros_text
 from firmware_protocol.checkup import Geometry, Limits, checkup_gcode
 from firmware_protocol.errors import RigwatchError
 from tests.support.alerts import a_checkup, a_state

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from edge.config import parse_config
 from edge.integrations.moonraker import QUIET_AFTER_RESUME_S
 from edge.integrations.moonraker_api import console_gcode
+from edge.shared.config import parse_config
 from firmware_protocol.checkup import Geometry, Limits, checkup_gcode
 from firmware_protocol.errors import RigwatchError
 from tests.support.alerts import a_state, an_alert

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from edge.integrations import phone
-from edge.integrations.notices import MOST_CLEARED, Ledger, Notices
+from edge.integrations.notices import MOST_CLEARED, NoticeLog, Notices
 from firmware_protocol.messages import Mute, SendTestAlert
 from tests.support.alerts import an_alert
 from tests.support.inbox import SECRET, Inbox
@@ -29,7 +29,7 @@ def take(notices, address="a"):
 
 
 def test_each_real_change_is_told_once():
-    notices = Notices("delta", ["a", "b"], Ledger())
+    notices = Notices("delta", ["a", "b"], NoticeLog())
     story = [
         ({}, ["delta: SB-1"]),
         ({"evidence": "more"}, []),
@@ -52,7 +52,7 @@ def test_each_real_change_is_told_once():
 
 
 def test_a_backlog_is_bounded_and_waits_out_a_mute():
-    notices = Notices("delta", ["a"], Ledger())
+    notices = Notices("delta", ["a"], NoticeLog())
     for number in range(100):
         notices.note(an_alert(id=str(number), status="cleared"))
     notices.note(an_alert(id="t", kind="test", state="test"))
@@ -64,7 +64,7 @@ def test_a_backlog_is_bounded_and_waits_out_a_mute():
 
 @given(st.lists(st.tuples(st.sampled_from("mnctt"), st.sampled_from("xy"))))
 def test_no_mix_of_changes_repeats_a_notice_or_loses_a_standing_alert(steps):
-    notices, told = Notices("delta", ["a"], Ledger()), []
+    notices, told = Notices("delta", ["a"], NoticeLog()), []
     alerts = {slot: an_alert(id=slot) for slot in "xy"}
     notices.note_standing(list(alerts.values()))
     for number, (step, slot) in enumerate([*steps, ("t", "x")]):
@@ -122,7 +122,8 @@ def test_a_bad_ledger_stops_nothing_and_a_later_releases_is_left(tmp_path, saved
 
 
 def test_the_daemon_does_not_hold_apprise():
-    program = "import sys, edge.process; sys.exit(bool({'apprise', 'requests'} & set(sys.modules)))"
+    loaded = "{'apprise', 'requests'} & set(sys.modules)"
+    program = f"import sys, edge.daemon.process; sys.exit(bool({loaded}))"
     subprocess.run([sys.executable, "-c", program], check=True, cwd=ROOT)
 
 

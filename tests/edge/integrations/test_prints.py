@@ -1,7 +1,7 @@
 import pytest
 
 from edge.integrations.print_log import MOST_PRINTS
-from edge.prints import describe
+from edge.shared.prints import describe
 from tests.support.alerts import a_state, an_alert
 from tests.support.klipper import Bench
 

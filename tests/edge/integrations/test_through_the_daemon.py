@@ -32,7 +32,7 @@ def site(tmp_path_factory):
         Wire(root / "port") as wire,
         MoonrakerServer(klipper, KEY) as moonraker,
         Listener(login_in(folder / "home-assistant.txt", folder / "authority.crt")) as home,
-        Listener(Workspace(root).settings.broker) as station,
+        Listener(Workspace(root).settings.broker) as rig_client,
         EdgeProcess(
             root / "pi",
             wire.path,
@@ -40,18 +40,18 @@ def site(tmp_path_factory):
             moonraker={"url": moonraker.url, "api_key": KEY},
         ) as edge,
     ):
-        wait_for(lambda: [s for s in station.on("state", State) if s.printer == "standby"])
+        wait_for(lambda: [s for s in rig_client.on("state", State) if s.printer == "standby"])
         yield SimpleNamespace(
-            edge=edge, klipper=klipper, moonraker=moonraker, home=home, station=station
+            edge=edge, klipper=klipper, moonraker=moonraker, home=home, rig_client=rig_client
         )
 
 
 def ask_for_checkup(site, name, bed_is_clear=True):
-    state = site.station.on("state", State)[-1]
+    state = site.rig_client.on("state", State)[-1]
     command = Command(StartCheckup(bed_is_clear, state.run, state.uptime_s), name)
-    site.station.publish("rigwatch/delta/command", encode(command))
+    site.rig_client.publish("rigwatch/delta/command", encode(command))
     replies = wait_for(
-        lambda: [r for r in site.station.on("reply", Reply) if r.id == name and r.done]
+        lambda: [r for r in site.rig_client.on("reply", Reply) if r.id == name and r.done]
     )
     return replies[0].error
 
@@ -71,7 +71,7 @@ def test_an_alert_reaches_both_and_home_assistant_can_answer(site):
         wait_for(lambda: check(json.loads(site.home.on("summary")[-1])))
 
     entities = json.loads(wait_for(lambda: site.home.on("config"))[0])["components"]
-    site.station.publish("rigwatch/delta/command", encode(Command(SendTestAlert())))
+    site.rig_client.publish("rigwatch/delta/command", encode(Command(SendTestAlert())))
     wait_for(lambda: [line for line in site.klipper.console if "alert (test)" in line])
     shows(lambda summary: summary["problem"] == "ON")
     site.home.publish("rigwatch/delta/command", entities["acknowledge"]["payload_press"].encode())

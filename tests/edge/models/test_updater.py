@@ -3,11 +3,11 @@ import queue
 import pytest
 from msgspec.structs import replace
 
-from edge.config import Config
 from edge.models import updater as updaters
-from edge.models.shelf import Shelf
+from edge.models.model_folder import ModelFolder
 from edge.models.updater import FRUITLESS_REPEATS, Updater
 from edge.pipeline import Model
+from edge.shared.config import Config
 from firmware_protocol.messages import SignedManifest
 from firmware_protocol.model_file import MAX_MODEL_BYTES, version_of
 from firmware_protocol.signing import manifest_for, new_private_key, public_key_of, sign, split
@@ -25,8 +25,8 @@ class Rig:
         self.boot()
 
     def boot(self):
-        self.shelf, self.told = Shelf(self.folder), queue.Queue()
-        self.updater = Updater(self.config, self.shelf, self.told.put)
+        self.model_folder, self.told = ModelFolder(self.folder), queue.Queue()
+        self.updater = Updater(self.config, self.model_folder, self.told.put)
         self.news = self.updater.start()
         return self
 
@@ -136,7 +136,7 @@ def test_a_model_that_fails_later_gives_way_to_the_one_before(rig):
 
 def test_a_damaged_file_gives_way_to_the_one_before(rig):
     rig.push(NEW, 2)
-    (rig.folder / f"{rig.shelf.record.current}.onnx").write_bytes(NEW[:-1])
+    (rig.folder / f"{rig.model_folder.record.current}.onnx").write_bytes(NEW[:-1])
     assert rig.boot().running == version_of(OLD)
     assert "damaged" in rig.news.outcome.reason
     assert rig.push(NEW, 3).accepted
@@ -147,8 +147,8 @@ def test_dying_while_a_model_loads_is_forgiven_twice(rig, monkeypatch, deaths, s
     monkeypatch.setattr("faulthandler.enable", lambda file: file.close())
     rig.push(NEW, 2)
     for _ in range(deaths):
-        Shelf(rig.folder).load(rig.shelf.record.current)
-    Shelf(rig.folder).watch_for_crashes()
+        ModelFolder(rig.folder).load(rig.model_folder.record.current)
+    ModelFolder(rig.folder).watch_for_crashes()
     assert rig.boot().running == version_of(survivor)
 
 
@@ -158,7 +158,7 @@ def test_the_watchdog_must_find_a_model_running_twice_to_blame_it(rig, monkeypat
     aborted = 'Fatal Python error: Aborted\n  File "/lib/{}/x.py", line 1 in run'
     for place, survivor in [("queue", NEW), ("onnxruntime", NEW), ("onnxruntime", OLD)]:
         (rig.folder / "crash.txt").write_text(aborted.format(place))
-        Shelf(rig.folder).watch_for_crashes()
+        ModelFolder(rig.folder).watch_for_crashes()
         assert rig.boot().running == version_of(survivor)
 
 

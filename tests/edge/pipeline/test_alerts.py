@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge.pipeline import Pipeline
-from edge.pipeline.alerts import LINK, AlertBook, Finding, Ledger
+from edge.pipeline.alerts import LINK, AlertBook, Finding, SavedAlerts
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Alert, Range, decode, encode
 
@@ -14,7 +14,7 @@ def finding(state, source="motion", start=0, kind=None, **how):
 
 
 def test_an_alert_keeps_its_id_as_it_gains_a_name():
-    book = AlertBook(Ledger())
+    book = AlertBook(SavedAlerts())
     (first,) = book.report(finding("unknown", "motion"), "m", 1)
     book.acknowledge(first.id, 2)
     (named,) = book.report(finding("JB-1", start=50), "m", 3)
@@ -25,7 +25,7 @@ def test_an_alert_keeps_its_id_as_it_gains_a_name():
 
 
 def test_a_print_cannot_clear_what_a_checkup_showed():
-    book = AlertBook(Ledger())
+    book = AlertBook(SavedAlerts())
     book.report(finding("unknown", "motion"), "m", 1)
     book.report(finding("unknown", "checkup"), "m", 2)
     book.report(finding("unknown", "motion"), "m", 3)
@@ -34,7 +34,7 @@ def test_a_print_cannot_clear_what_a_checkup_showed():
 
 
 def test_a_checkup_neither_clears_nor_renames_what_it_cannot_show():
-    book = AlertBook(Ledger())
+    book = AlertBook(SavedAlerts())
     book.report(finding("unknown", shows_in_checkups=False), "m", 1)
     book.report(finding("SB-1", "checkup", 50), "m", 2)
     assert [alert.state for alert in book.recover("checkup", "healthy", 3)] == ["SB-1"]
@@ -103,7 +103,7 @@ ACTIONS = [
 
 @given(st.lists(st.sampled_from(ACTIONS), max_size=60))
 def test_a_subscriber_can_always_follow_the_book(actions):
-    book, seen = AlertBook(Ledger()), {}
+    book, seen = AlertBook(SavedAlerts()), {}
     for now, action in enumerate(actions):
         for sent in action(book, now):
             alert = decode(encode(sent), Alert)

@@ -11,7 +11,7 @@ from firmware_protocol.model_file import CARD_KEY, MAX_MODEL_BYTES
 from tests.support.graphs import tiny_model
 from tests.support.watching import checkup
 from trainer import SSDLClassifier
-from trainer.learning.export import export_onnx
+from trainer.export.model_file import export_onnx
 
 
 def with_card(data, change):

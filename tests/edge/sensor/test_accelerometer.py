@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.config import parse_config
 from edge.sensor.accelerometer import RATE_HZ, Resampler
 from edge.sensor.klipper_reader import subscription
+from edge.shared.config import parse_config
 from firmware_protocol.channels import ACCELERATION, to_units
 from firmware_protocol.errors import RigwatchError
 

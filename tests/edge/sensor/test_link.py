@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.config import SensorSettings
 from edge.sensor.conditions import Condition
 from edge.sensor.link import SensorLink
 from edge.sensor.rate import RateTracker
 from edge.sensor.reader import Reading
+from edge.shared.config import SensorSettings
 from firmware_protocol import commands
 from firmware_protocol.channels import CHANNELS
 from firmware_protocol.decoder import Decoder, Run

@@ -7,10 +7,10 @@ from contextlib import closing
 import pytest
 import serial
 
-from edge.config import SensorSettings
 from edge.sensor import port as ports
 from edge.sensor.port import Port, PortError
 from edge.sensor.reader import Pace, Reader
+from edge.shared.config import SensorSettings
 from firmware_protocol.packets import encode_samples
 from tests.support.rig import Wire
 from tests.support.workspace import noise

@@ -1,6 +1,6 @@
 import threading
 
-from edge.recorder import Cut
+from edge.daemon.recorder import Cut
 from edge.storage import outbox as outboxes
 from edge.storage.journal import Journal
 from edge.storage.outbox import Outbox

@@ -16,9 +16,9 @@ from tests.support.waiting import wait_for
 from tests.support.workspace import Cli
 from trainer.cli import guide
 from trainer.demo.bench import CHECKUP, running_bench
+from trainer.rigs.client import RigClient
 from trainer.store.ranges import length
 from trainer.store.workspace import Workspace
-from trainer.workflows.station import Station
 
 
 def test_the_demo_names_the_loosened_joint():
@@ -37,8 +37,8 @@ def owner(tmp_path):
     with (
         Mosquitto(tmp_path / "broker", (tmp_path / "broker/mosquitto.conf").read_text(), port),
         Listener(workspace.settings.broker, "rigwatch/delta/alert") as subscriber,
-        Station(workspace) as station,
-        running_bench(workspace.rig(), station, Printer.draw(1), Day.draw(3), 40) as bench,
+        RigClient(workspace) as rig_client,
+        running_bench(workspace.rig(), rig_client, Printer.draw(1), Day.draw(3), 40) as bench,
     ):
         yield cli, bench, subscriber
 
@@ -111,7 +111,7 @@ def test_the_guide_word_for_word(owner, tmp_path, monkeypatch):
     text = (Path(__file__).parents[3] / "docs/guide.md").read_text()
     monkeypatch.chdir(tmp_path)
     gcode, printed = Path("checkup.gcode").read_text, {}
-    with obeying(bench.printer, gcode), Station(bench.rig.workspace, collect=True):
+    with obeying(bench.printer, gcode), RigClient(bench.rig.workspace, collect=True):
         for line in re.findall(r"^rigwatch (.*)", text, re.MULTILINE):
             if line == "alert list":  # "Loosen that joint and print the check-up."
                 bench.printer.loosen("JB-4")

@@ -14,11 +14,11 @@ from tests.support.disk import small_disk
 from tests.support.rig import Process
 from tests.support.waiting import wait_for
 from tests.support.workspace import Cli, a_state, an_alert, new_rig
+from trainer.dashboard.overview import glance
+from trainer.rigs.client import RigClient
+from trainer.rigs.collector import Collector
+from trainer.server import housekeeping
 from trainer.store.workspace import Workspace
-from trainer.workflows import housekeeping
-from trainer.workflows.collector import Collector
-from trainer.workflows.overview import glance
-from trainer.workflows.station import Station
 from trainer.workflows.status import warnings
 
 ALERTING = a_state(state="JB-1", uptime_s=2, alerts=(an_alert(),))
@@ -59,7 +59,7 @@ def test_a_full_disk_hides_no_alert_from_the_commands(tmp_path, pi):
 def test_serve_shows_what_it_cannot_store_and_stores_it_later(tmp_path, pi):
     with small_disk(tmp_path / "disk") as disk:
         rig = new_rig(disk.path / "workspace", pi.broker.settings)
-        with Station(rig.workspace, collect=True):
+        with RigClient(rig.workspace, collect=True):
             wait_for(lambda: glance(rig).state == "normal")
             disk.fill()
             pi.says(Leaf.STATE, encode(ALERTING))
@@ -124,5 +124,9 @@ def test_an_unexpected_exception_is_logged_with_its_traceback(tmp_path, pi, monk
     monkeypatch.setattr(Collector, "store", faulty)
     monkeypatch.setattr(housekeeping, "enforce_limit", faulty)
     workspace = new_rig(tmp_path / "workspace", pi.broker.settings).workspace
-    with caplog.at_level(logging.WARNING), Station(workspace), housekeeping.Housekeeper(workspace):
+    with (
+        caplog.at_level(logging.WARNING),
+        RigClient(workspace),
+        housekeeping.Housekeeper(workspace),
+    ):
         wait_for(lambda: caplog.text.count("in faulty") == 2, lambda: caplog.text)

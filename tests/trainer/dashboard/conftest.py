@@ -10,7 +10,7 @@ from tests.support.workspace import new_rig
 from trainer.dashboard import Dashboard
 from trainer.dashboard.app import create_app
 from trainer.dashboard.context import Context
-from trainer.workflows.station import Station
+from trainer.rigs.client import RigClient
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def rig(tmp_path):
 @pytest.fixture
 def url(rig):
     """Of a dashboard whose store the test fills. No rig answers."""
-    with Dashboard(rig.workspace, Station(rig.workspace), port=0) as dashboard:
+    with Dashboard(rig.workspace, RigClient(rig.workspace), port=0) as dashboard:
         yield dashboard.url
 
 
@@ -40,20 +40,20 @@ def broker(tmp_path_factory):
 
 @pytest.fixture
 def pi(broker, tmp_path):
-    """A stand-in rig on the broker, with the `rig`, `station` and dashboard `url` that see it."""
+    """A stand-in rig on the broker, with its `rig`, `rig_client` and dashboard `url`."""
     rig = new_rig(tmp_path / "workspace", replace(broker.settings, prefix=secrets.token_hex(4)))
     with (
-        Station(rig.workspace, collect=True) as station,
+        RigClient(rig.workspace, collect=True) as rig_client,
         StandIn(rig) as stand_in,
-        Dashboard(rig.workspace, station, port=0) as dashboard,
+        Dashboard(rig.workspace, rig_client, port=0) as dashboard,
     ):
-        stand_in.station, stand_in.url = station, dashboard.url
+        stand_in.rig_client, stand_in.url = rig_client, dashboard.url
         yield stand_in
 
 
 @pytest.fixture
 def app(rig):
-    return create_app(Context(rig.workspace, Station(rig.workspace)), token=None)
+    return create_app(Context(rig.workspace, RigClient(rig.workspace)), token=None)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from trainer.dashboard import Dashboard, server
 from trainer.dashboard.access import load_token
 from trainer.dashboard.app import create_app
 from trainer.dashboard.context import Context
-from trainer.workflows.station import Station
+from trainer.rigs.client import RigClient
 
 PAGE = {"X-Rigwatch": "1"}
 
@@ -33,7 +33,7 @@ def statuses(app, headers):
 
 
 def dashboard_of(rig, **options):
-    return Dashboard(rig.workspace, Station(rig.workspace), **options)
+    return Dashboard(rig.workspace, RigClient(rig.workspace), **options)
 
 
 def port_of(dashboard):
@@ -85,7 +85,7 @@ def test_no_answer_may_be_framed_sniffed_or_shared(client):
 
 @pytest.mark.parametrize("given", [None, "Bearer ", "Bearer right", "Bearer é", "right-token"])
 def test_with_a_token_every_request_needs_it(rig, given):
-    app = create_app(Context(rig.workspace, Station(rig.workspace)), "right-token")
+    app = create_app(Context(rig.workspace, RigClient(rig.workspace)), "right-token")
     assert statuses(app, PAGE | ({"Authorization": given} if given else {})) == {401}
 
 

@@ -171,7 +171,7 @@ def test_a_recording_that_loses_the_pi_or_serve_says_so_and_to_tighten(browser, 
     workspace = pi.rig.workspace
     pi.report(model=pi.rig.models.add(tiny_model(), "train", {}, ()).version)
     with (
-        Dashboard(workspace, pi.station, port=0) as first,
+        Dashboard(workspace, pi.rig_client, port=0) as first,
         opened(browser, first.url + TAB) as page,
     ):
         job = record(page, pi)
@@ -180,7 +180,7 @@ def test_a_recording_that_loses_the_pi_or_serve_says_so_and_to_tighten(browser, 
         open_tab(page, "Models")
         expect(section(page, "Models")).to_contain_text("Last seen running")
         expect(section(page, "Safety")).to_contain_text("Offline since")
-    with Dashboard(workspace, pi.station, port=0) as second, opened(browser, second.url) as page:
+    with Dashboard(workspace, pi.rig_client, port=0) as second, opened(browser, second.url) as page:
         expect(section(page, "Current job")).to_contain_text(
             re.compile("interrupted.*serve stopped before it finished.*tighten Belt A again")
         )

@@ -13,8 +13,8 @@ from tests.support.graphs import tiny_model
 from tests.support.history import report
 from tests.support.workspace import batch, noise
 from trainer.dashboard import tasks
+from trainer.rigs.client import RigClient
 from trainer.workflows.evaluate import assess
-from trainer.workflows.station import Station
 
 TAB = "#/rigs/delta/models"
 
@@ -68,7 +68,7 @@ def test_training_cancelled_as_it_evaluates_says_that_it_finished(browser, url, 
     def store_then_evaluate_for_ever(rig, window, progress):
         add_model(rig)
         progress(0.9, "Evaluating")
-        Station(rig.workspace).wait(lambda: None, 3600)
+        RigClient(rig.workspace).wait(lambda: None, 3600)
 
     monkeypatch.setattr(tasks, "train_apart", store_then_evaluate_for_ever)
     label_healthy(rig)

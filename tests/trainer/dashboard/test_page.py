@@ -15,8 +15,8 @@ from tests.support.graphs import tiny_model
 from tests.support.history import MARKUP, a_checkup, report
 from tests.support.workspace import an_alert, batch, noise
 from trainer.dashboard import Dashboard
-from trainer.store.samples import Recording
-from trainer.workflows.station import Station
+from trainer.rigs.client import RigClient
+from trainer.store.samples import StoredRecording
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def recorded(rig):
 
 def test_names_stay_text_and_every_tab_fits_a_phone(browser, url, rig, recorded):
     name = MARKUP + "W" * 36
-    imported = Recording("f", (name, "b"), (name, ""), None, 1.7e9, f"{name}.csv")
+    imported = StoredRecording("f", (name, "b"), (name, ""), None, 1.7e9, f"{name}.csv")
     rig.samples.add_import(imported, noise(500)[:, :2])
     rig.labels.add(name, [Range("f", 0, 400)], "test")
     rig.labels.add("constructor", [Range("r", 0, 400)], "test")
@@ -120,7 +120,9 @@ class Screws:
 
 
 def test_the_token_is_asked_for_once_and_again_when_it_changes(browser, rig):
-    dashboard = Dashboard(rig.workspace, Station(rig.workspace), "0.0.0.0", 0, printer := Screws())
+    dashboard = Dashboard(
+        rig.workspace, RigClient(rig.workspace), "0.0.0.0", 0, printer := Screws()
+    )
     with ExitStack() as serving:
         port = serving.enter_context(dashboard).url.rpartition(":")[2]
         with opened(browser, f"http://127.0.0.1:{port}") as page:
@@ -145,7 +147,7 @@ def test_the_token_is_asked_for_once_and_again_when_it_changes(browser, rig):
 
             (rig.workspace.root / "keys/dashboard.token").unlink()
             again = Dashboard(
-                rig.workspace, Station(rig.workspace), "0.0.0.0", int(port.strip("/"))
+                rig.workspace, RigClient(rig.workspace), "0.0.0.0", int(port.strip("/"))
             )
             serving.enter_context(again)
             expect(page.get_by_label("Token")).to_be_visible()

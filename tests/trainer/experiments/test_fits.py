@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from trainer.experiments import fits, printer_tasks, rivals
-from trainer.experiments.published import Setting
+from trainer.experiments.published import PaperSetting
 from trainer.learning.loop import Data
 from trainer.learning.network import SSAESoftmax
 
@@ -24,7 +24,7 @@ def problem():
 
 def fit(monkeypatch, problem, method, updates=400, **more):
     monkeypatch.setattr(fits, "_problem", lambda *_: problem)
-    setting = Setting((12,), 3, 0.9 if method == "SSDL-SS" else None)
+    setting = PaperSetting((12,), 3, 0.9 if method == "SSDL-SS" else None)
     shared = {"dataset": "", "seed": 0, "labels": 3, "setting": setting, "passes": 20}
     return fits.fit(None, method=method, updates=updates, **shared, **more)
 

@@ -6,12 +6,12 @@ from distributed import LocalCluster
 from firmware_protocol.errors import RigwatchError
 from tests.support.broker import free_port
 from tests.support.jobs import square
-from trainer.experiments.study import Job, Study, workers
+from trainer.experiments.study import FitJob, Study, workers
 
 
 def squares(folder, numbers):
     study = Study(folder, folder / "out", "quick", [0])
-    return study.run("Squares", {n: Job(square, number=n) for n in numbers})
+    return study.run("Squares", {n: FitJob(square, number=n) for n in numbers})
 
 
 def calls(folder):
@@ -23,7 +23,7 @@ def test_an_interrupted_study_resumes_with_what_is_missing(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         squares(tmp_path, range(5))
     (tmp_path / "stop-at-3").unlink()
-    (tmp_path / "out/fits" / f"{Job(square, number=1).key}.json").write_text('{"format":1,"jo')
+    (tmp_path / "out/fits" / f"{FitJob(square, number=1).key}.json").write_text('{"format":1,"jo')
     results = squares(tmp_path, range(5))
     assert [result["square"] for result in results.values()] == [0, 1, 4, 9, 16]
     assert calls(tmp_path) == [0, 1, 1, 2, 3, 4]

@@ -13,9 +13,9 @@ from firmware_protocol.channels import CHANNELS
 from firmware_protocol.errors import RigwatchError
 from tests.support.hums import fresh, hums, partly_labelled
 from trainer import SSDLClassifier
-from trainer.learning.settings import Settings
+from trainer.learning.settings import TrainingSettings
 
-QUICK = Settings(calibrate=False, rounds=2, pretraining_steps=2)
+QUICK = TrainingSettings(calibrate=False, rounds=2, pretraining_steps=2)
 X, Y, TRUTH = partly_labelled(6, [30, 30, 30])
 X_TEST, Y_TEST = fresh([0, 1, 2])
 

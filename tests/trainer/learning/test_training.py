@@ -6,12 +6,12 @@ from sklearn.metrics import roc_auc_score
 
 from tests.support.hums import fresh, hums, partly_labelled
 from trainer import SSDLClassifier
+from trainer.evaluation.metrics import evaluate
 from trainer.experiments.tasks import TASKS
 from trainer.learning import training
-from trainer.learning.evaluation import evaluate
-from trainer.learning.settings import Settings
+from trainer.learning.settings import TrainingSettings
 
-UNCALIBRATED = Settings(calibrate=False)
+UNCALIBRATED = TrainingSettings(calibrate=False)
 
 
 def fit(*arguments):

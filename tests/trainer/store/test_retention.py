@@ -7,7 +7,7 @@ from tests.support.workspace import an_alert, batch, new_rig, noise
 from trainer.store import retention
 from trainer.store.ranges import intersect, subtract
 from trainer.store.retention import enforce_limit
-from trainer.store.samples import Recording
+from trainer.store.samples import StoredRecording
 from trainer.store.workspace import Workspace
 
 
@@ -40,7 +40,7 @@ def test_labelled_cited_recent_and_imported_samples_outlast_any_limit(tmp_path):
     kept.insert(2, Range("new", 197_000, 200_000))
     rig.labels.add("JB-1", kept[:1], "test")
     rig.journal.add(an_alert(ranges=(kept[1],)))
-    imported = Recording("file", CHANNELS, ("",) * 12, 100, 0, "a.csv")
+    imported = StoredRecording("file", CHANNELS, ("",) * 12, 100, 0, "a.csv")
     rig.samples.add_import(imported, np.ones((900, 12), np.float32))
     while enforce_limit(rig.workspace, 1, max_steps=2):
         pass

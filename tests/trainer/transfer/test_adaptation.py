@@ -10,11 +10,11 @@ from simulator import PAPER_MOTION
 from tests.support.printer import checkup_counts, print_counts
 from trainer.monitor import Stretch
 from trainer.transfer import adaptation, printers
-from trainer.transfer.adaptation import Setting, adapt
-from trainer.transfer.carrying import Graft
+from trainer.transfer.adaptation import WindowFormat, adapt
+from trainer.transfer.augmentation import Graft
 
 STATES = ("normal", "SB-1", "JB-3")
-OTHER = Setting(channels=CHANNELS[:6], rate_hz=100, window=45, same_machine=False)
+OTHER = WindowFormat(channels=CHANNELS[:6], rate_hz=100, window=45, same_machine=False)
 SAME = replace(OTHER, same_machine=True)
 
 

@@ -13,10 +13,10 @@ from firmware_protocol.messages import Range
 from firmware_protocol.packets import encode_samples
 from tests.support.graphs import tiny_model
 from tests.support.workspace import batch, new_rig, noise
+from trainer.datasets.units import unit_clash
 from trainer.recordings import FileContents, Label, Recording, read_file, write_npz
 from trainer.workflows import files
 from trainer.workflows.files import diagnose, export_file, import_file
-from trainer.workflows.units import unit_clash
 
 SENSOR_UNITS = tuple(UNITS.values())
 VENDOR_UNITS = (*SENSOR_UNITS[:9], "uT", "uT", "uT")

@@ -10,9 +10,9 @@ from simulator import Printer
 from tests.support.printer import accepted, alerted, collect, collect_checkup, print_counts
 from tests.support.workspace import Cli, new_rig
 from trainer.cli import guide
+from trainer.rigs.jobs import Cancelled
 from trainer.store.workspace import Workspace
 from trainer.workflows import label
-from trainer.workflows.jobs import Cancelled
 from trainer.workflows.push import queue_push
 from trainer.workflows.repair import DoubtfulRepairError, record_repair
 from trainer.workflows.status import warnings
@@ -104,7 +104,7 @@ def test_a_repair_that_is_cut_off_records_nothing_and_says_so(rig, ending):
 def test_guided_labelling_goes_on_only_once_a_checkup_shows_the_part_tight(rig, monkeypatch):
     printer = enumerate(["SB-1", "SB-1", "SB-1", "normal", "SB-2", "SB-2", "SB-2"], 10)
 
-    def next_checkups(_station, _rig, count, _prompt):
+    def next_checkups(_rig_client, _rig, count, _prompt):
         states = [next(printer) for _ in range(count)]
         return [collect_checkup(rig, state, day, label=False) for day, state in states]
 

@@ -11,11 +11,11 @@ from tests.support.graphs import tiny_model
 from tests.support.printer import accepted, alerted, collect_checkup
 from tests.support.waiting import wait_for
 from tests.support.workspace import Cli, a_state, new_rig
+from trainer.datasets.sampler import Sampler
+from trainer.server.housekeeping import Housekeeper
 from trainer.store.workspace import Workspace
-from trainer.workflows.housekeeping import Housekeeper
 from trainer.workflows.push import WorseModelError, queue_push, queue_rollback
 from trainer.workflows.retrain import is_due, retrain
-from trainer.workflows.sampler import Sampler
 from trainer.workflows.train import train
 
 TOMORROW = time.time() + 90_000

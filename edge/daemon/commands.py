@@ -1,0 +1,120 @@
+"""Carries out the owner's commands, each once however often it is sent."""
+
+import logging
+import secrets
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from edge.daemon.control import LocalAction
+from edge.daemon.watcher import Watcher
+from edge.pipeline import OwnBaseline
+from firmware_protocol.errors import RigwatchError
+from firmware_protocol.messages import (
+    Acknowledge,
+    Action,
+    Alert,
+    Clear,
+    Command,
+    DeclareHealthy,
+    Mark,
+    Mute,
+    Range,
+    Reply,
+    SendTestAlert,
+    StartCheckup,
+    one_line,
+)
+
+log = logging.getLogger(__name__)
+
+FRESH_S = 30.0
+"""How old the State may be that a request to move the printer was made from."""
+_MOST_REMEMBERED = 128
+_LONGEST_LABEL_S = 3600
+"""A mark that reaches further back only asks where the rig is, and protects nothing."""
+
+Done = Callable[[str | None], None]
+
+
+class Effects(NamedTuple):
+    reply: Callable[[Reply], object]
+    record: Callable[[Sequence[Alert]], None]
+    protect: Callable[[Sequence[Range]], None]
+    start_checkup: Callable[[float, Done], None]
+    keep_baseline: Callable[[OwnBaseline], object]
+
+
+class Commands:
+    def __init__(self, watcher: Watcher, effects: Effects, run: str, began_s: float) -> None:
+        self._watcher = watcher
+        self._effects = effects
+        self._run = run
+        self._began_s = began_s
+        self._replies: dict[str, Reply] = {}
+        self._labels: set[str] = set()
+
+    def take(self, command: Command, now_s: float, now: float) -> None:
+        name = command.id or secrets.token_hex(8)
+        if name in self._replies:
+            self._effects.reply(self._replies[name])
+            return
+        try:
+            self._do(name, command.action, now_s, now)
+        except RigwatchError as refusal:
+            self._answer(Reply(id=name, error=one_line(refusal)))
+
+    def finish_marks(self, now_s: float) -> None:
+        for name, ranges in self._watcher.recorder.finished_marks(now_s).items():
+            if name in self._labels:
+                self._labels.remove(name)
+                self._effects.protect(ranges)
+            self._answer(Reply(id=name, ranges=ranges))
+
+    def act(self, action: LocalAction, now: float) -> None:
+        """For the actions that are over at once. A refusal is raised."""
+        pipeline = self._watcher.pipeline
+        match action:
+            case Acknowledge():
+                changed = pipeline.acknowledge(action.alert, now)
+            case Clear():
+                changed = pipeline.clear(action.alert, now)
+            case Mute():
+                changed = pipeline.mute(action.seconds, now)
+            case SendTestAlert():
+                changed = pipeline.test_alert(now)
+            case DeclareHealthy():
+                changed = pipeline.declare_healthy(now, action.insist)
+                self._effects.keep_baseline(pipeline.own_baseline)
+                log.info("the baseline has %d healthy check-ups", len(pipeline.baseline))
+        self._effects.record(changed)
+
+    def _do(self, name: str, action: Action, now_s: float, now: float) -> None:
+        match action:
+            case Mark():
+                self._watcher.recorder.mark(name, action, now_s)
+                if action.past_s <= _LONGEST_LABEL_S:
+                    self._labels.add(name)
+                self._answer(Reply(id=name, done=False))
+            case StartCheckup():
+                self._start_checkup(name, action, now_s)
+            case _:
+                self.act(action, now)
+                self._answer(Reply(id=name))
+
+    def _start_checkup(self, name: str, request: StartCheckup, now_s: float) -> None:
+        if not request.bed_is_clear:
+            raise RigwatchError("the check-up moves the printer; confirm that the bed is clear")
+        if request.run != self._run or not -1 <= now_s - self._began_s - request.uptime_s < FRESH_S:
+            raise RigwatchError("the request for a check-up came late; check the bed and ask again")
+
+        def done(error: str | None) -> None:
+            self._answer(Reply(id=name, error=None if error is None else one_line(error)))
+
+        self._answer(Reply(id=name, done=False))
+        self._effects.start_checkup(now_s, done)
+
+    def _answer(self, reply: Reply) -> None:
+        self._replies[reply.id] = reply
+        if len(self._replies) > _MOST_REMEMBERED:
+            del self._replies[next(iter(self._replies))]
+        self._effects.reply(reply)

@@ -1,0 +1,142 @@
+"""Numbers the samples, decides which are kept, cuts them into batches and answers marks."""
+
+import secrets
+from collections import deque
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from edge.sensor.rate import LONGEST_HOLD_S, SampleBlock
+from firmware_protocol.errors import RigwatchError
+from firmware_protocol.messages import Batch, Mark, Range
+
+REST_KEPT_S = 60.0
+BATCH_S = 2.0
+BATCH_SAMPLES = 2000
+_DORMANT_S = 10.0
+"""Deep in a rest, recordings last this long and stay in memory, so that when the printer starts,
+the moments before are still there to keep."""
+_MOST_RECORDINGS = 1000
+_MOST_MARKS = 32
+
+
+class Cut(NamedTuple):
+    batch: Batch
+    since_s: float
+    """When its first samples were read; monotonic."""
+
+
+@dataclass
+class _Recording:
+    channels: tuple[str, ...]
+    rate_hz: float
+    began_at: float
+    position_s: float
+    """Where its first sample lies on the recorder's timeline."""
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
+    length: int = 0
+    kept: bool = False
+
+    def between(self, start_s: float, stop_s: float) -> Range:
+        start, stop = (
+            min(max(round((seconds - self.position_s) * self.rate_hz), 0), self.length)
+            for seconds in (start_s, stop_s)
+        )
+        return Range(self.id, start, stop)
+
+
+class Recorder:
+    """Its timeline is the sensor's: samples counted, plus the gaps between recordings."""
+
+    def __init__(self, clock_speed: float, now_s: float) -> None:
+        self._speed = clock_speed
+        self._current: _Recording | None = None
+        self._kept: deque[_Recording] = deque(maxlen=_MOST_RECORDINGS)
+        self._position_s, self._heard_at_s = 0.0, now_s
+        self._uncut = bytearray()
+        self._uncut_since_s = now_s
+        self._cuts: list[Cut] = []
+        self._marks: dict[str, tuple[float, float]] = {}
+
+    def add(self, block: SampleBlock, rest_s: float, unix_time: float) -> tuple[str, int]:
+        """The block's recording and the number of its first sample."""
+        dormant = rest_s >= REST_KEPT_S and not self._marks
+        seconds = len(block.counts) / block.rate_hz
+        recording = self._current
+        if recording is not None and not dormant:
+            self._keep(recording)
+        if recording is None or block.after_gap:
+            position_s = max(self._position_s, self._position(block.at_s) - seconds)
+            recording = self._begin(block, position_s, unix_time - seconds / self._speed)
+        elif dormant and (recording.kept or recording.length >= _DORMANT_S * block.rate_hz):
+            recording = self._begin(block, self._position_s, unix_time - seconds / self._speed)
+        if not dormant:
+            self._keep(recording)
+        if not self._uncut:
+            self._uncut_since_s = block.at_s
+        self._uncut += block.counts.tobytes()
+        start = recording.length
+        recording.length += len(block.counts)
+        self._position_s = recording.position_s + recording.length / block.rate_hz
+        self._heard_at_s = block.at_s
+        if len(self._uncut) >= BATCH_SAMPLES * 2 * len(block.channels):
+            self.flush()
+        return recording.id, start
+
+    def batches(self, now_s: float) -> list[Cut]:
+        """Those that are ready, each once."""
+        if now_s - self._uncut_since_s >= BATCH_S:
+            self.flush()
+        cuts, self._cuts = self._cuts, []
+        return cuts
+
+    def flush(self) -> None:
+        """Make a batch now of whatever waits for one."""
+        if (recording := self._current) is not None and recording.kept and self._uncut:
+            batch = Batch(
+                recording=recording.id,
+                start=recording.length - len(self._uncut) // (2 * len(recording.channels)),
+                channels=recording.channels,
+                rate_hz=recording.rate_hz,
+                began_at=max(recording.began_at, 0),
+                data=bytes(self._uncut),
+            )
+            self._cuts.append(Cut(batch, self._uncut_since_s))
+            self._uncut.clear()
+
+    def mark(self, name: str, mark: Mark, now_s: float) -> None:
+        """Anchored on the sample that the sensor takes now, which may not be read yet."""
+        if len(self._marks) >= _MOST_MARKS:
+            raise RigwatchError(f"{_MOST_MARKS} marks are open already; wait for one to end")
+        ahead_s = self._position(now_s) - self._position_s
+        if (recording := self._current) is not None:
+            ahead_s = round(ahead_s * recording.rate_hz) / recording.rate_hz
+            self._keep(recording)
+        anchor_s = self._position_s + ahead_s
+        self._marks[name] = (anchor_s - mark.past_s, anchor_s + mark.next_s)
+
+    def finished_marks(self, now_s: float) -> dict[str, tuple[Range, ...]]:
+        """Each once, with the kept samples that it covers."""
+        silent = now_s - self._heard_at_s > LONGEST_HOLD_S
+        reached_s = self._position(now_s) if silent else self._position_s
+        finished = {}
+        for name, (start_s, stop_s) in list(self._marks.items()):
+            if reached_s >= stop_s:
+                del self._marks[name]
+                ranges = (recording.between(start_s, stop_s) for recording in self._kept)
+                finished[name] = tuple(span for span in ranges if span.stop > span.start)
+                self.flush()
+        return finished
+
+    def _position(self, at_s: float) -> float:
+        return self._position_s + (at_s - self._heard_at_s) * self._speed
+
+    def _keep(self, recording: _Recording) -> None:
+        if not recording.kept:
+            recording.kept = True
+            self._kept.append(recording)
+
+    def _begin(self, block: SampleBlock, position_s: float, began_at: float) -> _Recording:
+        self.flush()
+        self._uncut.clear()
+        self._current = _Recording(block.channels, block.rate_hz, began_at, position_s)
+        return self._current

@@ -1,0 +1,131 @@
+"""The daemon's core: readings in; verdicts, alerts, batches and the rig's state out. No I/O."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+
+from edge.daemon.recorder import Recorder
+from edge.pipeline import (
+    BLIND_STATES,
+    MISSING_CHANNELS,
+    WAITING,
+    Event,
+    Model,
+    OwnBaseline,
+    Pipeline,
+    Status,
+)
+from edge.sensor.accelerometer import AccelerometerLink
+from edge.sensor.conditions import OK, STARTING, Condition
+from edge.sensor.link import SensorLink
+from edge.sensor.rate import SampleBlock
+from edge.sensor.reader import Pace, Reading
+from edge.shared.config import Config
+from edge.shared.report import BETWEEN_CHECKUPS
+from firmware_protocol.channels import to_units
+from firmware_protocol.errors import RigwatchError
+from firmware_protocol.messages import one_line
+
+log = logging.getLogger(__name__)
+
+_BETWEEN_CHECKUPS = Status(
+    BETWEEN_CHECKUPS,
+    "the printer's accelerometer is read only in check-ups, so prints are not watched; it has no "
+    "gyro, so a loose joint is seen late",
+)
+_LONGEST_BLOCK = 500
+"""The recorder learns between blocks that a rest has ended, so they must be short."""
+
+
+class Watcher:
+    def __init__(
+        self,
+        config: Config,
+        snapshot: bytes | None,
+        model_failed: Callable[[Model, object], None],
+        now_s: float,
+        own_baseline: OwnBaseline | None = None,
+    ) -> None:
+        pipeline = partial(
+            Pipeline, sensitivity=config.alerts.sensitivity, own_baseline=own_baseline
+        )
+        try:
+            self.pipeline = pipeline(snapshot=snapshot)
+        except RigwatchError as error:
+            log.warning("starting with no alerts raised: %s", error)
+            self.pipeline = pipeline()
+        sensor = config.sensor
+        self.link = AccelerometerLink() if sensor.accelerometer else SensorLink(sensor, now_s)
+        self._in_prints = sensor.accelerometer_in_prints
+        self.recorder = Recorder(config.sensor.clock_speed, now_s)
+        self.model: Model | None = None
+        """The one that a workstation pushed."""
+        self._model_failed = model_failed
+        self._reported = (STARTING, False)
+        self.swap(None)
+
+    @property
+    def status(self) -> Status:
+        sensor = self.link.condition
+        if sensor not in (OK, STARTING) and sensor.name != MISSING_CHANNELS:
+            return Status(sensor.name, sensor.detail)
+        status = self.pipeline.status
+        resting = isinstance(self.link, AccelerometerLink) and self.link.resting
+        if not resting or status.state in BLIND_STATES:
+            return status
+        return Status(WAITING) if self._in_prints else _BETWEEN_CHECKUPS
+
+    @property
+    def pace(self) -> Pace | None:
+        return self.link.pace(self.pipeline.wanted, self.pipeline.window)
+
+    def swap(self, model: Model | None) -> None:
+        """The factory model runs unless a pushed one can judge the printer."""
+        if model is not self.model or self.pipeline.model is None:
+            self.model = model
+            self.pipeline.swap(model if model and not model.card.outdated else Model.factory())
+
+    def take(self, reading: Reading, unix_offset_s: float) -> list[Event]:
+        """`unix_offset_s` is the wall clock less the monotonic one."""
+        events = self._feed(self.link.take(reading), unix_offset_s)
+        if (self.link.condition, self.link.works) != self._reported:
+            events += self._report(self.link.condition, reading.at_s + unix_offset_s)
+        return events
+
+    def finish(self, unix_offset_s: float) -> list[Event]:
+        events = self._feed(self.link.finish(), unix_offset_s)
+        self.recorder.flush()
+        return events
+
+    def _feed(self, blocks: list[SampleBlock], unix_offset_s: float) -> list[Event]:
+        events: list[Event] = []
+        for block in blocks:
+            for at in range(0, len(block.counts), _LONGEST_BLOCK):
+                counts = block.counts[at : at + _LONGEST_BLOCK]
+                after_gap = block.after_gap and not at
+                part = SampleBlock(counts, block.channels, block.rate_hz, block.at_s, after_gap)
+                events += self._feed_block(part, block.at_s + unix_offset_s)
+        return events
+
+    def _feed_block(self, block: SampleBlock, now: float) -> list[Event]:
+        recording, start = self.recorder.add(block, self.pipeline.rest_s, now)
+        samples = to_units(block.counts, block.channels)
+        try:
+            return self.pipeline.feed(recording, start, samples, block.channels, block.rate_hz, now)
+        except RigwatchError as error:
+            if self.model is None:
+                raise
+            self._model_failed(self.model, error)
+            self.swap(None)
+            return []
+
+    def _report(self, condition: Condition, now: float) -> list[Event]:
+        if condition == OK and self.link.works:
+            log.info("the sensor sends %g Hz", self.link.rate_hz)
+        elif condition.detail not in ("", self._reported[0].detail):
+            log.warning("%s", condition.detail)
+        self._reported = (condition, self.link.works)
+        if condition.alarming:
+            return [*self.pipeline.sensor_problem(condition.name, one_line(condition.detail), now)]
+        # An alert stands, even from before a restart, until samples are seen to be good.
+        return [*self.pipeline.sensor_problem(None, "", now)] if self.link.works else []

@@ -1,0 +1,157 @@
+"""The models on the Pi's disk, and the record of which runs, which ran before and which crashed."""
+
+import faulthandler
+import hashlib
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from edge.pipeline import Model
+from edge.shared.files import write_atomically
+from firmware_protocol.errors import RigwatchError
+from firmware_protocol.messages import ModelOutcome, one_line
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+_MOST_ATTEMPTS = 3
+"""A power cut while a model loads is no fault of the model's; three in a row are."""
+_MOST_CRASHED = 100
+_VERSION_LENGTH = 12
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    """Models go by their SHA-256."""
+
+    version: int = FORMAT_VERSION
+    sequence: int = 0
+    outcome: ModelOutcome | None = None
+    current: str | None = None
+    previous: str | None = None
+    loading: str | None = None
+    attempts: int = 0
+    hung: str | None = None
+    """The model that was running when the watchdog last struck."""
+    crashed: tuple[str, ...] = ()
+
+
+def outcome_of(sequence: int, sha256: str, refusal: object = None) -> ModelOutcome:
+    return ModelOutcome(
+        sequence=sequence,
+        model=sha256[:_VERSION_LENGTH],
+        accepted=refusal is None,
+        reason="" if refusal is None else one_line(refusal),
+    )
+
+
+class ModelFolder:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._record_path = folder / "record.json"
+        self.record = Record()
+        try:
+            self.record = msgspec.json.decode(self._record_path.read_bytes(), type=Record)
+        except FileNotFoundError:
+            pass
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            log.warning("cannot read %s (%s); push the model again", self._record_path, error)
+        if self.record.version > FORMAT_VERSION:
+            raise RigwatchError(f"a newer rigwatch wrote {folder}; upgrade, or delete that folder")
+
+    def watch_for_crashes(self) -> None:
+        """Blame a model for the last run's crash if it was running then, and arm for the next.
+
+        Python's fault handler writes down where every thread was, also when systemd's watchdog
+        aborts a process that hangs.
+        """
+        path = self._folder / "crash.txt"
+        trace = ""
+        with suppress(OSError):
+            trace = path.read_text(errors="replace")
+        if trace:
+            log.warning("the last run crashed:\n%s", trace[:4000])
+        suspect = self.record.loading or self.record.current
+        was_running = "/onnxruntime/" in trace
+        if was_running and "Aborted" in trace and suspect != self.record.hung:
+            self.note(hung=suspect)  # Once may have been the whole Pi stalling.
+        elif suspect and (was_running or self.record.attempts >= _MOST_ATTEMPTS):
+            self.withdraw(suspect, "the model crashed the daemon; train another", crashed=True)
+        with suppress(OSError):
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            faulthandler.enable(path.open("w"))
+
+    def start_up(self) -> Model | None:
+        """The current model, else the one before it."""
+        while (sha256 := self.record.current) is not None:
+            try:
+                model = self.load(sha256)
+            except RigwatchError as error:
+                self.withdraw(sha256, error)
+            else:
+                self.note(loading=None, attempts=0)
+                return model
+        return None
+
+    def file(self, sha256: str) -> bytes | None:
+        with suppress(OSError):
+            data = (self._folder / f"{sha256}.onnx").read_bytes()
+            if hashlib.sha256(data).hexdigest() == sha256:
+                return data
+        return None
+
+    def load(self, sha256: str) -> Model:
+        """The attempt is noted first, in case it is the last thing that this process does."""
+        if (data := self.file(sha256)) is None:
+            raise RigwatchError("the model's file on the Pi is missing or damaged; push it again")
+        attempts = self.record.attempts if self.record.loading == sha256 else 0
+        self.note(loading=sha256, attempts=attempts + 1)
+        return Model(data)
+
+    def install(self, sequence: int, sha256: str, data: bytes) -> Model:
+        try:
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if self.file(sha256) is None:
+                write_atomically(self._folder / f"{sha256}.onnx", data)
+            model = self.load(sha256)
+            old = self.record
+            previous = old.previous if old.current == sha256 else old.current
+            outcome = outcome_of(sequence, sha256)
+            new = Record(sequence=sequence, outcome=outcome, current=sha256, previous=previous)
+            self._save(replace(new, crashed=old.crashed))
+        except OSError as error:
+            raise RigwatchError(
+                f"the Pi cannot save the model ({error.strerror}); free some space, or check its "
+                "SD card, and push again"
+            ) from None
+        return model
+
+    def withdraw(self, sha256: str, reason: object, crashed: bool = False) -> None:
+        """Give up on a model; if it is the current one, the one before takes its place."""
+        log.warning("model %s is withdrawn: %s", sha256[:_VERSION_LENGTH], reason)
+        if crashed:
+            self.condemn(sha256)
+        record = self.record
+        if sha256 == record.current:
+            outcome = outcome_of(record.sequence, sha256, reason)
+            self.record = replace(record, current=record.previous, previous=None, outcome=outcome)
+        self.note(loading=None, attempts=0)
+
+    def condemn(self, sha256: str) -> None:
+        self.note(crashed=(*self.record.crashed, sha256)[-_MOST_CRASHED:])
+
+    def note(self, **changes: object) -> None:
+        """Holds for this run even if the disk fails."""
+        self.record = replace(self.record, **changes)
+        with suppress(OSError):
+            self._save(self.record)
+
+    def _save(self, record: Record) -> None:
+        write_atomically(self._record_path, msgspec.json.encode(record))
+        self.record = record
+        for path in self._folder.glob("*.onnx"):
+            if path.stem not in (record.current, record.previous, record.loading):
+                with suppress(OSError):
+                    path.unlink()

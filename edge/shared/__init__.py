@@ -1,0 +1,1 @@
+"""What the workstation uses as well as the Pi, besides the pipeline."""

@@ -1,0 +1,74 @@
+"""The text of the config that `install` writes: the workstation's file, and the Pi's own edits.
+
+The Pi's own are whatever differs from the file that was given last, so a setting that is taken out
+on the workstation goes, while one that was made on the Pi stays.
+"""
+
+import tomllib
+from collections.abc import Sequence
+from typing import Any
+
+import tomlkit
+
+from edge.integrations.apprise_process import outcomes
+from edge.integrations.phone import failure
+from edge.shared.config import CONFIG_VERSION, DEFAULT_RIG
+from firmware_protocol.errors import RigwatchError
+
+FIRST_CONFIG = f"""\
+# rigwatch's settings: docs/pi.md lists the keys. After a change, `sudo rigwatch-edge install`.
+version = {CONFIG_VERSION}
+rig = "{DEFAULT_RIG}"
+"""
+
+
+def settings_of(text: str) -> dict[str, dict[str, Any]]:
+    """The tables that the owner sets. The name, the key and the broker are the workstation's."""
+    tables = tomllib.loads(text).items()
+    return {name: table for name, table in tables if isinstance(table, dict) and name != "broker"}
+
+
+def with_own_edits(given: str, installed: str, given_before: str) -> str:
+    """Where both ends have changed a setting, the given file wins."""
+    document, before, now = tomlkit.parse(given), settings_of(given_before), settings_of(given)
+    for name, table in settings_of(installed).items():
+        old, new = before.get(name, {}), now.get(name, {})
+        for key, value in table.items():
+            if key == "urls":
+                add_addresses(document, [url for url in value if url not in old.get(key, [])])
+            elif value != old.get(key) and new.get(key) == old.get(key):
+                document.setdefault(name, {})[key] = value
+    return tomlkit.dumps(document)
+
+
+def check_addresses(urls: Sequence[str]) -> None:
+    for place, outcome in enumerate(outcomes(urls)):
+        if outcome.service is None:
+            raise RigwatchError(failure(place, None))
+
+
+def add_addresses(document: tomlkit.TOMLDocument, urls: Sequence[str]) -> None:
+    known = list(document.get("notify", {}).get("urls", []))
+    if new := [url for url in dict.fromkeys(urls) if url not in known]:
+        document.setdefault("notify", {})["urls"] = known + new
+
+
+def add_moonraker(document: tomlkit.TOMLDocument, ports: Sequence[int]) -> str | None:
+    """`ports` are those of this machine's Moonrakers. Returns a line for the owner, if any."""
+    table = document.get("moonraker", {})
+    if "url" in table or not table.get("enabled", True):
+        return None
+    if len(ports) > 1:  # A guess could move, or pause, the wrong printer.
+        fix = (
+            f"there are Moonrakers on ports {' and '.join(map(str, ports))}; put this printer's in "
+            f'the config, as `url = "http://127.0.0.1:{ports[0]}"` under [moonraker]'
+        )
+        if table:
+            raise RigwatchError(fix)
+        document.pop("moonraker", None)
+        return fix
+    table = document.setdefault("moonraker", {})
+    if not ports:
+        return None
+    table["url"] = f"http://127.0.0.1:{ports[0]}"
+    return f"found Moonraker's config, with port {ports[0]}"

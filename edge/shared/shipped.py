@@ -1,0 +1,11 @@
+"""The files of systemd/, from a checkout or from the wheel."""
+
+from importlib.resources import files
+from pathlib import Path
+
+SOURCE = Path(__file__).parents[2]
+
+
+def shipped(name: str) -> str:
+    in_checkout = SOURCE / "systemd" / name
+    return (in_checkout if in_checkout.exists() else files("rigwatch_systemd") / name).read_text()

@@ -1,0 +1,89 @@
+"""What the owner sees first of each rig: whether it is safe to print, and which parts to check."""
+
+from typing import Literal
+
+import msgspec
+
+from firmware_protocol.messages import Alert, Checkup
+from firmware_protocol.parts import PARTS, Part, describe
+from firmware_protocol.wording import FAULT_SCORE, HEALTHY_SCORE
+from trainer.store.workspace import Rig
+from trainer.workflows.status import OFFLINE, Readiness, readiness, reason_not_to_print
+
+MAX_SCORE_AGE_S = 7 * 86400
+"""The page gives the answer of `rigwatch status --ready --max-age 7d`."""
+
+_URGENCY = ("fault", "unknown", "sensor", "wear", "test")
+
+
+class Safety(msgspec.Struct, frozen=True):
+    answer: Literal["yes", "wear", "no", "unknown"]
+    reason: str | None
+    """Why the answer is `no` or `unknown`."""
+    age_s: float | None
+    """Of the health score."""
+
+
+class SuspectPart(msgspec.Struct, frozen=True):
+    part: Part
+    kind: str
+    """That of the alert that names it."""
+
+
+class Glance(msgspec.Struct, frozen=True, kw_only=True):
+    """Needs no count of samples or labels, so that a hundred rigs can be asked every second."""
+
+    name: str
+    state: str
+    safety: Safety
+    heard_at: float | None
+    health: float | None
+    checkup: Checkup | None
+    muted: bool
+    printer: str | None
+    alerts: list[Alert]
+    """Those raised, the most urgent first."""
+    suspects: list[SuspectPart]
+
+
+def glance(rig: Rig, loosened: bool = False) -> Glance:
+    """`loosened` says that a part was loosened to be recorded, and may be loose still."""
+    heard = rig.journal.heard()
+    status, state = readiness(heard), heard.state
+    now = None if status.state == OFFLINE else state
+    alerts = sorted(status.alerts, key=lambda each: _URGENCY.index(each.kind))
+    return Glance(
+        name=rig.name,
+        state=status.state,
+        safety=_safety(status, loosened),
+        heard_at=heard.at,
+        health=state.health if state else None,
+        checkup=state.checkup if state else None,
+        muted=bool(now and now.muted_for_s),
+        printer=now.printer if now else None,
+        alerts=alerts,
+        suspects=[SuspectPart(part, each.kind) for each in alerts if (part := suspect(each))],
+    )
+
+
+def _safety(status: Readiness, loosened: bool) -> Safety:
+    reason, age_s = reason_not_to_print(status, MAX_SCORE_AGE_S), status.score_age_s
+    kinds = {alert.kind for alert in status.alerts}
+    health = status.reported.health if status.reported else None
+    if loosened:
+        return Safety("no", "a part was loosened to be recorded", age_s)
+    if kinds & {"fault", "unknown"}:
+        return Safety("no", reason, age_s)
+    if health is not None and health < FAULT_SCORE:
+        return Safety("no", "the last check-up found a fault", age_s)
+    if reason is not None or health is None:
+        return Safety("unknown", reason, age_s)
+    return Safety("wear" if "wear" in kinds or health < HEALTHY_SCORE else "yes", None, age_s)
+
+
+def suspect(alert: Alert) -> Part | None:
+    """A joint has its end only if the alert names that end; otherwise it is the whole rod."""
+    part = PARTS.get(alert.state)
+    if part is None or alert.inspect.startswith(describe(alert.state)):
+        return part
+    return Part(part.state, part.tower, part.side)

@@ -1,0 +1,1 @@
+"""Reads training and test data from the store, in bounded memory."""

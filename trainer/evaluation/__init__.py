@@ -1,0 +1,1 @@
+"""Metrics and plots of a model's results on windows whose states are known."""

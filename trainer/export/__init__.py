@@ -1,0 +1,1 @@
+"""Turns torch modules into ONNX model files."""

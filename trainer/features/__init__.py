@@ -1,0 +1,1 @@
+"""Feature extraction for classifiers, as torch modules that export to ONNX."""

@@ -1,0 +1,68 @@
+"""What `serve` does besides collecting: it holds the size limit and starts retraining."""
+
+import logging
+import subprocess
+import sys
+import time
+
+from firmware_protocol.errors import RigwatchError
+from trainer.server.background import Background
+from trainer.store.database import GIVE_WAY_S
+from trainer.store.models import Decision
+from trainer.store.retention import enforce_limit
+from trainer.store.workspace import Rig, Workspace
+from trainer.workflows.retrain import is_due
+
+log = logging.getLogger(__name__)
+
+_ROUND_S = 60.0
+
+
+class Housekeeper(Background):
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        super().__init__("housekeeper")
+
+    def _run(self) -> None:
+        retrain_s = self._workspace.settings.retrain_hours * 3600 or _ROUND_S
+        while True:
+            try:
+                self._trim()
+                for rig in self._workspace.rigs():
+                    if not self._closing.is_set() and is_due(rig, time.time()):
+                        self._retrain(rig)
+                        self._trim()
+            except RigwatchError as error:  # The next round may fare better; collecting goes on.
+                log.warning("housekeeping failed: %s", error)
+            except Exception:
+                log.exception("housekeeping failed")
+            if self._closing.wait(min(_ROUND_S, retrain_s)):
+                return
+
+    def _trim(self) -> None:
+        limit = self._workspace.settings.max_gb * 1e9
+        while not self._closing.is_set() and (deleted := enforce_limit(self._workspace, limit)):
+            log.info("deleted the %d oldest unlabelled samples to stay within max_gb", deleted)
+            self._closing.wait(GIVE_WAY_S)
+
+    def _retrain(self, rig: Rig) -> None:
+        """In a process of its own: torch's memory is given back, and a crash costs no sample."""
+        before = rig.models.decisions(limit=1)
+        command = [sys.executable, "-P", "-m", "trainer", "-w", str(self._workspace.root)]
+        with subprocess.Popen(
+            ["nice", *command, "train", "--rig", rig.name, "--if-better"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+        ) as process:
+            while process.poll() is None:
+                if self._closing.wait(0.2):
+                    process.terminate()
+                    return
+        if rig.models.decisions(limit=1) == before:
+            # Recorded, or it would be started again every minute.
+            reason = f"training ended with status {process.returncode}"
+            progress = rig.samples.numbered(), rig.labels.revision()
+            rig.models.add_decision(Decision(time.time(), None, None, False, reason, *progress))
+        decision = rig.models.decisions(limit=1)[0]
+        outcome = "pushed a new model" if decision.promoted else "kept its model"
+        log.info("%s: retraining %s: %s", rig.name, outcome, decision.reason)

@@ -1,0 +1,155 @@
+"""Labels a new condition's recordings from the old one's, a piece of some seconds at a time.
+
+One window says more about which move the printer was making than about its state. The mean over
+a piece does not, so pieces form the compact clusters that `matching` needs.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+from sklearn.metrics import pairwise_distances_argmin_min
+from sklearn.neighbors import NearestNeighbors
+
+from firmware_protocol.arrays import Float32Array, Float64Array, IndexArray
+from firmware_protocol.errors import RigwatchError
+from firmware_protocol.parts import NORMAL
+from trainer.learning.sampling import evenly
+from trainer.monitor import Stretch
+from trainer.transfer.description import Description
+from trainer.transfer.matching import States
+from trainer.transfer.methods import PaperMethod, StateMatching, one_against_rest_svm
+from trainer.transfer.tca import TCA
+
+PIECE_WINDOWS = 24
+TOLERANCE = 0.2
+"""The varied copies show what a new condition may change, so their spread counts for little."""
+TOO_FAR = 3.0
+"""From a new piece to the nearest copy, in the usual distance from a copy to its nearest."""
+SURE = 0.9
+"""A seed is at most this far from its own state, against 1 from the next."""
+ALIKE = 0.4
+"""A fault must depart from health the way that it did in the source, and this much as far."""
+_SIZING_PIECES = 40
+
+Cutter = Callable[[Stretch], tuple[Float32Array, IndexArray]]
+"""A stretch's windows in which the printer moves, and where each starts in it."""
+
+
+@dataclass(frozen=True)
+class Seeds:
+    stretches: list[Stretch]
+    """The target's, divided where the label changes. One that is not sure has no label."""
+    distance: float
+    """The usual piece's, as `TOO_FAR` measures it."""
+
+
+@dataclass(frozen=True)
+class _Piece:
+    stretch: int
+    start: int
+    windows: Float32Array
+
+
+def too_far(cause: str) -> RigwatchError:
+    return RigwatchError(
+        f"the two sides are too far apart: {cause}; record the same moves on both, best "
+        "`rigwatch checkup`, or label the new side and run `rigwatch train`"
+    )
+
+
+def seed(
+    copies: Sequence[Stretch],
+    target: Sequence[Stretch],
+    cut: Cutter,
+    description: Description,
+    method: str,
+) -> Seeds:
+    """`copies` are varied pieces of the source. A label that the target has is kept.
+
+    `method` is as for `TransferClassifier`.
+    """
+    cuts = (cut(copy)[0] for copy in copies)
+    known = [_Piece(number, 0, windows) for number, windows in enumerate(cuts) if len(windows)]
+    size = min(PIECE_WINDOWS, int(np.median([len(piece.windows) for piece in known])))
+    new = [
+        _Piece(number, int(starts[part[0]]), windows[part])
+        for number, (windows, starts) in enumerate(map(cut, target))
+        if len(windows) >= size
+        for part in np.array_split(np.arange(len(windows)), len(windows) // size)
+    ]
+    if not new:
+        raise RigwatchError(
+            f"no new recording shows the printer moving for {size} windows; record a check-up"
+        )
+    sample = [known[index].windows for index in evenly(len(known), _SIZING_PIECES)]
+    description.fit_transform(np.concatenate(sample))
+    before, after = (
+        np.array([description.transform(piece.windows).mean(axis=0) for piece in side])
+        for side in (known, new)
+    )
+
+    usual = np.median(NearestNeighbors(n_neighbors=1).fit(before).kneighbors()[0])
+    distances = pairwise_distances_argmin_min(after, before)[1] / max(usual, 1e-9)
+    distance, near = float(np.median(distances)), distances < TOO_FAR
+    if distance >= TOO_FAR:
+        raise too_far(f"the distance is {distance:.1f} and the limit is {TOO_FAR:g}")
+    states, labels = np.unique([str(copies[p.stretch].label) for p in known], return_inverse=True)
+    healthy = states.tolist().index(NORMAL) if NORMAL in states else None
+    if method == "paper":
+        paper = PaperMethod(TCA("linear"), one_against_rest_svm()).fit(before, labels, after[near])
+        margins = paper.scores(after)
+        found, sure = margins.argmax(axis=1), margins.max(axis=1) > 0
+        if len(np.unique(found[sure & near])) < len(states):
+            raise RigwatchError(
+                "TCA needs every state in the new recordings, and did not find them all; "
+                "leave out --method"
+            )
+    else:
+        model = StateMatching(healthy, TOLERANCE).fit(before, labels, after[near])
+        found, sure = _sure(model.before, model.after, model.map(after), healthy)
+    names = [
+        str(state) if ok else None for state, ok in zip(states[found], sure & near, strict=True)
+    ]
+    return Seeds(_divide(target, new, names), distance)
+
+
+def _sure(
+    before: States, after: States, rows: Float64Array, healthy: int | None
+) -> tuple[IndexArray, NDArray[np.bool_]]:
+    """Each piece's state, and whether it may be a seed."""
+    found = after.scores(rows).argmax(axis=1)
+    apart = np.sort(cdist(rows, after.means), axis=1)
+    sure = apart[:, 0] < SURE * apart[:, 1]
+    if healthy is not None:
+        was, now = before.means[found] - before.means[healthy], rows - after.means[healthy]
+        then, lately = np.linalg.norm(was, axis=1), np.linalg.norm(now, axis=1)
+        alike = (was * now).sum(axis=1) > ALIKE * then * np.maximum(then, lately)
+        sure &= (found == healthy) | alike
+    return found, sure
+
+
+def _divide(
+    target: Sequence[Stretch], pieces: Sequence[_Piece], names: Sequence[str | None]
+) -> list[Stretch]:
+    """A state changes rarely, so a fault that lasts one piece of several is not believed."""
+    by_stretch: dict[int, list[tuple[int, str | None]]] = {}
+    for piece, name in zip(pieces, names, strict=True):
+        by_stretch.setdefault(piece.stretch, []).append((piece.start, name))
+    divided = []
+    for number, stretch in enumerate(target):
+        if stretch.label is not None or number not in by_stretch:
+            divided.append(stretch)
+            continue
+        own = by_stretch[number]
+        runs = [(name, list(run)) for name, run in groupby(own, key=lambda piece: piece[1])]
+        edges = [0, *(run[0][0] for _, run in runs[1:]), None]
+        for (name, run), first, stop in zip(runs, edges, edges[1:], strict=False):
+            believed = name == NORMAL or len(run) >= min(2, len(own))
+            divided.append(
+                replace(stretch.part(first or 0, stop), label=name if believed else None)
+            )
+    return divided
