@@ -11,13 +11,13 @@ import edge.cli
 import trainer.cli
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/**/*.md"))]
 PROGRAMS = {
     "rigwatch": trainer.cli.rigwatch,
     "rigwatch-edge": next(v for v in vars(edge.cli).values() if isinstance(v, click.Group)),
 }
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def anchors(page):
