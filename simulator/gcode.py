@@ -73,7 +73,7 @@ class Modes:
 
 def interpret(gcode: str, modes: Modes) -> tuple[Rows, Modes]:
     """The moves of a program that starts in `modes`, and the modes that it leaves."""
-    text = gcode.encode(errors="replace").upper()
+    text = gcode.encode().upper()
     machine = _Machine(modes, min(text.count(b"\n"), MAX_MOVES))
     end = 0
     while end < len(text):

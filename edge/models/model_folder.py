@@ -69,8 +69,9 @@ class ModelFolder:
         """
         path = self._folder / "crash.txt"
         trace = ""
-        with suppress(OSError):
-            trace = path.read_text(errors="replace")
+        # The fault handler writes ASCII. Anything else is damage, and is no evidence of a crash.
+        with suppress(OSError, UnicodeDecodeError):
+            trace = path.read_text("ascii")
         if trace:
             log.warning("the last run crashed:\n%s", trace[:4000])
         suspect = self.record.loading or self.record.current

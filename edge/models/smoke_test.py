@@ -40,7 +40,7 @@ def try_out(model: bytes) -> None:
     """Raises a RigwatchError unless the model is fit to run."""
     try:
         child = subprocess.run(
-            [sys.executable, "-m", __name__],
+            [sys.executable, "-X", "utf8", "-m", __name__],
             cwd=Path(__file__).parents[2],
             input=model,
             capture_output=True,
@@ -52,20 +52,19 @@ def try_out(model: bytes) -> None:
     except OSError as error:
         raise RigwatchError(f"the model cannot be tried ({error.strerror}); push again") from None
     if child.returncode == _REFUSED:
-        raise RigwatchError(child.stdout.decode(errors="replace").strip())
+        raise RigwatchError(child.stdout.decode().strip())
     if -child.returncode in (signal.SIGTERM, signal.SIGINT):
         raise Interrupted
     if -child.returncode == signal.SIGKILL:
         raise RigwatchError(f"the model took too much memory or time in its trial; {_FIX}")
-    if child.returncode and _RUNTIME_WORKS not in child.stderr.decode(errors="replace"):
+    if child.returncode and _RUNTIME_WORKS.encode() not in child.stderr:
         raise RigwatchError("ONNX Runtime does not start on the Pi; install it, or another version")
     if child.returncode < 0:
         raise Crashed(
             f"the model crashed its trial ({signal.strsignal(-child.returncode)}); {_FIX}"
         )
     if child.returncode:
-        last = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise RigwatchError(f"the model failed its trial ({one_line(last, 200)}); {_FIX}")
+        raise RigwatchError(f"the model failed its trial (exit status {child.returncode}); {_FIX}")
 
 
 def _exercise(data: bytes) -> None:
@@ -112,4 +111,7 @@ if __name__ == "__main__":
         _exercise(sys.stdin.buffer.read())
     except RigwatchError as refusal:
         print(refusal)
+        sys.exit(_REFUSED)
+    except Exception as error:
+        print(f"the model failed its trial ({one_line(repr(error), 200)}); {_FIX}")
         sys.exit(_REFUSED)

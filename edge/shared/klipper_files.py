@@ -1,6 +1,8 @@
 """What the owner's Klipper and Moonraker files say. They are only ever read."""
 
+import codecs
 import glob
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -144,8 +146,11 @@ def _matches(folder: Path, pattern: str) -> list[Path]:
 
 
 def _lines(file: Path) -> list[str]:
+    # Klipper on Python 2 accepts any bytes. What we need from its files are numbers and file
+    # names, so they are decoded as file names are, which loses nothing.
     with suppress(OSError):
-        return file.read_text("utf-8-sig", errors="replace").split("\n")
+        lines = file.read_bytes().removeprefix(codecs.BOM_UTF8).splitlines()
+        return [os.fsdecode(line) for line in lines]
     return []
 
 

@@ -1,5 +1,6 @@
 """`rigwatch simulate`."""
 
+import codecs
 import math
 import re
 import signal
@@ -203,4 +204,5 @@ def _motion(name: str, geometry: "Geometry") -> str:
         raise RigwatchError(f"{name} is over {_LARGEST_GCODE_BYTES >> 20} MiB; split it")
     if b"\0" in data or not _MOTION_COMMAND.search(data):
         raise RigwatchError(f"{name} is not G-code as text; export it as plain .gcode")
-    return data.decode("utf-8-sig", errors="replace")
+    # Commands are ASCII. Latin-1 maps every byte to a character, so no comment is refused.
+    return data.removeprefix(codecs.BOM_UTF8).decode("latin-1")

@@ -40,13 +40,13 @@ def load_token(path: Path) -> str:
         write_secret(path, "-".join(groups) + "\n")
     if path.stat().st_mode & 0o077:
         raise RigwatchError(f"others can read {path}; delete it, and a new token is made")
-    token = path.read_text(errors="replace").strip()
-    if not re.fullmatch(r"[!-~]{16,200}", token):
+    token = path.read_bytes().strip()
+    if not re.fullmatch(rb"[!-~]{16,200}", token):
         raise RigwatchError(
             f"{path} must hold 16 to 200 ASCII characters and no space; delete it, and a new "
             "token is made"
         )
-    return token
+    return token.decode()
 
 
 def check_place(request: Request) -> None:
@@ -68,6 +68,6 @@ def check_caller(request: Request, token: str | None) -> None:
     ):
         raise Forbidden(f"only the dashboard's own page may ask this; a script sends {PAGE_HEADER}")
     # Not a cookie, which a browser would also send to every other port of this host.
-    given = request.headers.get("Authorization", "").encode(errors="replace")
+    given = request.headers.get("Authorization", "").encode()
     if token is not None and not hmac.compare_digest(given, f"Bearer {token}".encode()):
         raise Unauthorized("the token is missing or wrong")

@@ -90,7 +90,12 @@ class Workspace:
                 f"{self.signing_key_path} is missing; restore it from a backup, or run "
                 "`rigwatch init` for a new key and install the rig's config again"
             )
-        return self.signing_key_path.read_text(errors="replace")
+        try:
+            return self.signing_key_path.read_text("ascii")
+        except UnicodeDecodeError:
+            raise RigwatchError(
+                f"the signing key in {self.signing_key_path} is damaged; restore it from a backup"
+            ) from None
 
     def rigs(self) -> list[Rig]:
         rows = self.database.rows("SELECT name FROM rigs ORDER BY name")

@@ -30,7 +30,7 @@ def test_a_fault_changes_a_capture_from_its_start_only(tmp_path):
 
 
 def test_a_gcode_file_is_played_once_on_a_day_that_is_reported(tmp_path):
-    (tmp_path / "wait.gcode").write_text("G4 S5")
+    (tmp_path / "wait.gcode").write_bytes("; 200 °C\nM117 Düse\nG4 S5".encode("cp1252"))
     options = ("--gcode", tmp_path / "wait.gcode", "--rate", 200, "--json")
     facts = json.loads(invoke("--out", tmp_path / "a", *options).output)
     invoke("--out", tmp_path / "b", "--seed", facts["seed"], *options)
