@@ -9,6 +9,7 @@ from firmware_protocol.baseline import DETECTOR_WINDOW, Baseline, Positive
 from firmware_protocol.channels import INERTIAL
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.parts import COMPONENTS, NORMAL
+from firmware_protocol.versions import read_version
 
 FORMAT_VERSION = 2
 CARD_KEY = "rigwatch"
@@ -118,21 +119,11 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def from_json(cls, text: str) -> "ModelCard":
         try:
-            version = msgspec.json.decode(text, type=_Versioned).format
-            if version > FORMAT_VERSION:
-                raise RigwatchError(
-                    f"the model has format {version} and this rigwatch reads up to "
-                    f"{FORMAT_VERSION}; upgrade rigwatch"
-                )
-            if version == 1:
+            if read_version(text, FORMAT_VERSION, "the model") == 1:
                 return msgspec.json.decode(msgspec.json.encode(_from_format_1(text)), type=cls)
             return msgspec.json.decode(text, type=cls)
         except msgspec.DecodeError as error:
             raise RigwatchError(f"the model's card is damaged ({error}); train it again") from None
-
-
-class _Versioned(msgspec.Struct):
-    format: int
 
 
 def _from_format_1(text: str) -> dict[str, object]:

@@ -24,6 +24,7 @@ import pyarrow.csv
 
 from edge.shared.files import open_output
 from firmware_protocol.errors import RigwatchError
+from firmware_protocol.versions import read_version
 from trainer.recordings.arrays import NpyFile
 from trainer.recordings.cells import is_missing, resembles_number
 from trainer.recordings.contents import (
@@ -73,12 +74,7 @@ class _Details(msgspec.Struct, kw_only=True, omit_defaults=True):
     @classmethod
     def from_json(cls, text: str | bytes) -> "_Details":
         try:
-            version = msgspec.json.decode(text, type=_Versioned).format
-            if version > FORMAT_VERSION:
-                raise RigwatchError(
-                    f"the export has format {version} and this rigwatch reads up to "
-                    f"{FORMAT_VERSION}; upgrade rigwatch"
-                )
+            read_version(text, FORMAT_VERSION, "the export")
             details = msgspec.json.decode(text, type=cls)
         except msgspec.DecodeError as error:
             raise _damaged(str(error)) from None
@@ -95,10 +91,6 @@ class _Details(msgspec.Struct, kw_only=True, omit_defaults=True):
         note = f"recording {self.id} was changed after it was exported, so it has a new id"
         notes += [note] * (note not in notes[-1:])
         return recording
-
-
-class _Versioned(msgspec.Struct):
-    format: int
 
 
 def write_npz(path: Path, recordings: Iterable[Recording]) -> None:
