@@ -9,6 +9,7 @@ import warnings
 import numpy as np
 from scipy.signal import welch
 from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
@@ -53,7 +54,7 @@ def predictions(task, seed):
 def scores(task, seed):
     """Percent right on the task's test windows, by method."""
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+        warnings.simplefilter("ignore", ConvergenceWarning)  # The defaults are what is measured.
         return {
             name: 100 * float(np.mean(predicted == task.y_test))
             for name, predicted in predictions(task, seed)

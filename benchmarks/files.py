@@ -18,7 +18,7 @@ from firmware_protocol.channels import CHANNELS, UNITS, to_units
 from firmware_protocol.packets import encode_samples
 from trainer.recordings import Recording, write_csv, write_npz
 
-ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"}
+ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1"}
 RATE_HZ = 100
 MINUTE = 60 * RATE_HZ
 VENDOR_NAMES = [

@@ -1,15 +1,20 @@
 """The far end of a serial port: a pseudo-terminal under a name that outlasts replugging."""
 
-import fcntl
 import os
 import select
 import struct
-import termios
+import sys
 import time
-import tty
 from pathlib import Path
 
 from firmware_protocol.errors import RigwatchError
+
+if sys.platform == "win32":
+    raise RigwatchError("a simulated port needs a pseudo-terminal, which Windows lacks; use WSL")
+
+import fcntl
+import termios
+import tty
 
 _FLUSH_PATIENCE_S = 1.0
 

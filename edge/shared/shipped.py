@@ -8,4 +8,5 @@ SOURCE = Path(__file__).parents[2]
 
 def shipped(name: str) -> str:
     in_checkout = SOURCE / "systemd" / name
-    return (in_checkout if in_checkout.exists() else files("rigwatch_systemd") / name).read_text()
+    file = in_checkout if in_checkout.exists() else files("rigwatch_systemd") / name
+    return file.read_text(encoding="utf-8")

@@ -1,6 +1,7 @@
 """Who may use the dashboard: this machine's own browser, or anyone with the token."""
 
 import hmac
+import os
 import re
 import secrets
 from pathlib import Path
@@ -38,7 +39,8 @@ def load_token(path: Path) -> str:
     if not path.exists():
         groups = ("".join(secrets.choice(_ALPHABET) for _ in range(4)) for _ in range(5))
         write_secret(path, "-".join(groups) + "\n")
-    if path.stat().st_mode & 0o077:
+    # Windows has no permission bits, and reports every file as readable by all.
+    if os.name == "posix" and path.stat().st_mode & 0o077:
         raise RigwatchError(f"others can read {path}; delete it, and a new token is made")
     token = path.read_bytes().strip()
     if not re.fullmatch(rb"[!-~]{16,200}", token):

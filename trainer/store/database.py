@@ -24,7 +24,7 @@ GIVE_WAY_S = 0.12
 
 
 def _schema(name: str) -> str:
-    return files(__package__).joinpath(name).read_text()
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
 class Database:

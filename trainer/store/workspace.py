@@ -149,7 +149,7 @@ class Workspace:
             if (self.root / name).is_dir():
                 shutil.copytree(self.root / name, target / name)
         for config in (self.root / "rigs").glob("*.toml"):
-            write_secret(target / "rigs" / config.name, config.read_text())
+            write_secret(target / "rigs" / config.name, config.read_text("utf-8"))
         # Last, because this file is what makes a folder a workspace.
         shutil.copy2(self.root / SETTINGS, target / SETTINGS)
 

@@ -111,7 +111,7 @@ def test_gaps_that_leave_no_whole_window_are_an_alert():
     assert pipeline.status.state == "too-many-gaps"
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.filterwarnings("ignore:invalid value encountered:RuntimeWarning")
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e30])
 def test_broken_samples_are_never_normal(value):
     samples = printing()
