@@ -39,7 +39,7 @@ def write_output(path: Path, content: bytes) -> None:
 
 @contextmanager
 def _replacing(path: Path, partial: Path, mode: int | None) -> Iterator[BinaryIO]:
-    """With no `mode`, the umask decides."""
+    """Writes to `partial` and then renames it to `path`. With no `mode`, the umask applies."""
 
     def create(name: str, flags: int) -> int:
         return os.open(name, flags, 0o666 if mode is None else mode)
@@ -55,7 +55,8 @@ def _replacing(path: Path, partial: Path, mode: int | None) -> Iterator[BinaryIO
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-    if os.name == "posix":  # Windows cannot open a folder.
+    # Syncing the folder makes the rename survive a power cut. Windows cannot open a folder.
+    if os.name == "posix":
         folder = os.open(path.parent, os.O_RDONLY)
         try:
             os.fsync(folder)

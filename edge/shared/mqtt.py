@@ -1,7 +1,19 @@
-"""The one MQTT adapter, used by the Pi and by the workstation.
+"""The MQTT client of both the Pi and the workstation.
 
-Each connection is a new paho client with a clean session, so nothing published while offline is
-ever sent late. Whatever must arrive is resent by its owner until the other end answers.
+A message is sent on the current connection or not at all. Code whose message must arrive resends
+it until the other end answers.
+
+paho's own reconnection (`connect_async` with `loop_start`) is not used, for these reasons:
+
+- It resends every unacknowledged QoS 1 message after reconnecting, even with a clean session, and
+  has no call to discard them. A command could then run hours after it was reported as failed.
+- It resets its back-off whenever the broker accepts a connection, so two clients with the same id
+  would disconnect each other at the shortest delay for ever.
+- `on_connect_fail` is not given the error, which we need to tell a bad certificate from a broker
+  that is down.
+- It retries only after an OSError. Any other exception ends its thread, and nothing restarts it.
+
+So each connection is a new paho client, driven through paho's interface for external event loops.
 """
 
 import logging
@@ -30,9 +42,9 @@ CONNECT_TIMEOUT_S = 10.0
 FIRST_RETRY_S = 0.25
 LONGEST_RETRY_S = 2.0
 _LONGEST_RETRY_IF_REFUSED_S = 30.0
-"""The broker may be the owner's, with each refusal a line in its log."""
-_LASTED_S = 10.0
-"""A connection that is dropped sooner, as when two clients share an id, is no success."""
+"""Longer, because each refused login adds a line to the broker's log."""
+_STABLE_S = 10.0
+"""The back-off is reset only after a connection has lasted this long."""
 MAX_UNSENT = 1000
 MAX_INCOMING_BYTES = 2**20
 
@@ -77,7 +89,8 @@ def _explain(error: Exception, broker: Broker) -> BrokerError:
 class _BoundedClient(Client):
     """paho has no limit on what it receives, and a packet may be 256 MB.
 
-    Here a packet over the limit is read to its end, but only enough is kept to show that it was.
+    This client reads an oversized packet to its end, but keeps only its start. That is still over
+    MAX_INCOMING_BYTES, so `Connection` discards the message.
     """
 
     def _sock_recv(self, bufsize: int) -> bytes:
@@ -86,13 +99,13 @@ class _BoundedClient(Client):
 
 
 class _Session:
-    """One connection. It is not thread-safe, and its paho callbacks only take notes."""
+    """One connection. It is not thread-safe, and its paho callbacks only record what happened."""
 
     def __init__(self, broker: Broker, client_id: str, will: tuple[str, bytes] | None) -> None:
         self.broker = broker
         self.received: list[MQTTMessage] = []
         self.unsent: deque[MQTTMessageInfo] = deque()
-        """From the oldest message that the broker lacks. `on_publish` would cost far more."""
+        """Receipts, from the oldest unacknowledged message on. `on_publish` costs more CPU."""
         self.answer: ReasonCode | None = None
         self.subscribed = self.broken = False
         self.client = client = _BoundedClient(
@@ -110,7 +123,7 @@ class _Session:
             client.will_set(*will, qos=1, retain=True)
 
     def publish(self, topic: str, payload: bytes, qos: int, retain: bool) -> bool:
-        """Returns whether the connection still stands."""
+        """Returns whether the connection is still up."""
         receipt = self.client.publish(topic, payload, qos, retain)
         if receipt.rc == MQTTErrorCode.MQTT_ERR_SUCCESS:
             self.unsent.append(receipt)
@@ -152,14 +165,14 @@ class _Session:
                 raise TimeoutError("it does not answer")
 
     def wait(self, timeout_s: float, *others: socket.socket) -> list[Any]:
-        """Sleep until there is work. Returns what can be read."""
+        """Sleep until a socket is ready. Returns the sockets that can be read."""
         if isinstance(self.socket, ssl.SSLSocket) and self.socket.pending():
             return [self.socket]
         writers = [self.socket] if self.client.want_write() else []
         return select.select([self.socket, *others], writers, [], timeout_s)[0]
 
     def work(self, readable: bool) -> bool:
-        """Read, write and keep alive. Returns whether the connection still stands."""
+        """Read, write and send keep-alive pings. Returns whether the connection is still up."""
         failed = readable and self.client.loop_read()
         if not failed and self.client.want_write():
             failed = self.client.loop_write()
@@ -175,7 +188,7 @@ class Connection:
     """Stays connected and subscribed, on a thread of its own.
 
     `on_message` and `on_connect` run on that thread with no lock held: they may publish, and an
-    exception in one is logged and goes no further. `will` is retained.
+    exception in one is only logged. `will` is the topic and payload of a retained last will.
     """
 
     def __init__(
@@ -221,7 +234,7 @@ class Connection:
         return self.start()
 
     def publish(self, topic: str, payload: bytes, *, qos: int = 1, retain: bool = False) -> bool:
-        """Never blocks. False means dropped: offline, or the broker is too far behind."""
+        """Never blocks. Returns False, and drops the message, if offline or too many are unsent."""
         with self._lock:
             session = self._session
             if session is None or len(session.unsent) >= MAX_UNSENT:
@@ -242,7 +255,7 @@ class Connection:
         return session is not None and not session.unsent
 
     def close(self) -> None:
-        """Flush briefly and say goodbye, so that the will is not sent."""
+        """Flush briefly and disconnect cleanly, so that the broker does not send the last will."""
         self.flush(2.0)
         self._closing.set()
         self._wake()
@@ -281,10 +294,10 @@ class Connection:
                 if str(problem) != str(self.problem) and not self._closing.is_set():
                     log.warning("%s (retrying)", problem)
                 self.problem = problem
-            lasted = time.monotonic() - began > _LASTED_S
+            stable = time.monotonic() - began > _STABLE_S
             refused = isinstance(self.problem, LoginRefused)
             longest_s = _LONGEST_RETRY_IF_REFUSED_S if refused else LONGEST_RETRY_S
-            retry_s = FIRST_RETRY_S if lasted else min(2 * retry_s, longest_s)
+            retry_s = FIRST_RETRY_S if stable else min(2 * retry_s, longest_s)
             if self._closing.wait(retry_s):
                 return
 

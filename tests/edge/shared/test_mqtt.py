@@ -56,6 +56,19 @@ def test_it_waits_for_a_broker_resubscribes_and_sends_nothing_late(tmp_path):
     assert heard == [b"first", b"second"]
 
 
+def test_a_message_that_was_never_acknowledged_is_not_sent_again(broker):
+    with Connection(broker.settings) as connection:
+        broker.pause()
+        assert connection.publish("old", b"1", retain=True)
+        broker.kill()
+        broker.start()
+        wait_for(lambda: connection.sessions == 2 and connection.connected)
+        assert connection.publish("z", b"2", retain=True) and connection.flush()
+        with Listener(broker.settings) as listener:
+            wait_for(lambda: listener.on("z"))
+            assert listener.on("old") == []
+
+
 def test_a_stalled_broker_bounds_the_queue_and_blocks_nothing(broker):
     with Connection(broker.settings) as connection:
         broker.pause()
