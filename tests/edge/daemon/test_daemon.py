@@ -83,7 +83,7 @@ def test_systemd_hears_from_it_with_neither_sensor_nor_broker(tmp_path):
             while notes.count("WATCHDOG=1") < 2:
                 notes.append(systemd.recv(4096).decode())
             edge.says("cannot reach the broker")
-            second = Process(tmp_path / "second.log", "edge", "run", "--config", edge.shared.config)
+            second = Process(tmp_path / "second.log", "edge", "run", "--config", edge.config)
             assert second.start().process.wait(60) == 1
             assert "another rigwatch-edge" in second.output
         assert "READY=1" in notes and any("sensor unplugged" in note for note in notes)

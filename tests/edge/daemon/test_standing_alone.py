@@ -26,7 +26,7 @@ def test_from_no_baseline_to_a_named_belt_and_on_to_a_workstation(tmp_path):
         edge = EdgeProcess(tmp_path, printer.path, clock_speed=SPEED, broker={"port": broker.port})
 
         def typed(*words):
-            return edge_command(*words, "--config", edge.shared.config)[1]
+            return edge_command(*words, "--config", edge.config)[1]
 
         def check_up():
             before = edge.output.count("check-up: ")
@@ -77,14 +77,12 @@ def test_from_no_baseline_to_a_named_belt_and_on_to_a_workstation(tmp_path):
 def test_a_baseline_that_cannot_be_read_and_rubbish_on_the_socket_stop_nothing(tmp_path, saved):
     with Wire(tmp_path / "tty") as wire:
         edge = EdgeProcess(tmp_path / ("long" * 30), wire.path, broker={"port": free_port()})
-        assert "no daemon answers" in edge_error("status", "--config", edge.shared.config)
+        assert "no daemon answers" in edge_error("status", "--config", edge.config)
         edge.state.mkdir()
         (edge.state / BASELINE_FILE).write_text(saved)
         with edge:
             wait_for((edge.state / control.SOCKET_FILE).exists)
-            assert "no raised alerts" in edge_error(
-                "alert", "clear", "zz", "--config", edge.shared.config
-            )
+            assert "no raised alerts" in edge_error("alert", "clear", "zz", "--config", edge.config)
             with socket.socket(socket.AF_UNIX) as client, control._address(edge.state) as address:
                 client.connect(address)
                 client.sendall(b'{"action": {"type": "checkup"}}\n')

@@ -187,7 +187,7 @@ def test_a_rig_that_stood_alone_loses_nothing_by_enrolling(tmp_path):
             edge.says("notified address 1")
         assert (
             "vase.gcode: printing; silent at 12.4 mm"
-            in edge_command("prints", "--config", edge.shared.config)[1]
+            in edge_command("prints", "--config", edge.config)[1]
         )
 
         rig = new_rig(tmp_path / "workspace", broker.settings)

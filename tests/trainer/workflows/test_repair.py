@@ -109,7 +109,7 @@ def test_guided_labelling_goes_on_only_once_a_checkup_shows_the_part_tight(rig, 
         return [collect_checkup(rig, state, day, label=False) for day, state in states]
 
     monkeypatch.setattr(label, "next_checkups", next_checkups)
-    monkeypatch.setattr(guide, "Station", lambda *_, **__: nullcontext(PromptStation(rig)))
+    monkeypatch.setattr(guide, "RigClient", lambda *_, **__: nullcontext(PromptStation(rig)))
     status, out, err = Cli(rig.workspace.root).attempt(
         "label", "--guided", "SB-1", "SB-2", "SB-3", typed="y\n" * 6 + "n\n"
     )
