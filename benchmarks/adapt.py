@@ -2,9 +2,9 @@
 
     python -m benchmarks.adapt [--pairs N] [--first SEED] [--circle]
 
-Ten states: healthy, three belts, one joint on each rod. The source has two labelled recordings of
-each. The target has one unlabelled recording of each (mixed) or two healthy ones. The test is one
-more recording of each state. Every recording has a day of its own.
+There are ten states: healthy, three belts, and one joint on each rod. The source has two labelled
+recordings of each. The target has one unlabelled recording of each (mixed) or two healthy ones.
+The test set is one more recording of each state. Every recording is from its own simulated day.
 """
 
 import argparse
@@ -77,7 +77,7 @@ def collect(rig, recordings, labelled):
 
 
 def score(file, test):
-    """Percent of the faults named, of those that alert, and of healthy recordings that alert."""
+    """Percentages of: faults named correctly, faults that alert, healthy recordings that alert."""
     model = Model(file)
     said = {state: set(map(component, alerts(model, counts))) for state, counts in test}
     false = bool(said.pop(NORMAL))

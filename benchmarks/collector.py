@@ -33,9 +33,9 @@ class Rigs:
         self.sent, self.waits = {}, []
         self.room = threading.Semaphore(IN_FLIGHT * len(RIGS))
         stored = self.topics.of(EVERY_RIG, Leaf.STORED)
-        self.link = Connection(broker, subscriptions=[stored], on_message=self.hear).connect()
+        self.link = Connection(broker, subscriptions=[stored], on_message=self.on_message).connect()
 
-    def hear(self, topic, payload, _retained):
+    def on_message(self, topic, payload, _retained):
         for part in decode(payload, Stored).ranges:
             self.waits.append(time.monotonic() - self.sent.pop((self.topics.parse(topic)[0], part)))
             self.room.release()
@@ -89,7 +89,10 @@ def main():
                 rigs = Rigs(broker.settings)
                 topic, first = rigs.topics.of(RIGS[0], Leaf.STATE), workspace.rig(RIGS[0])
                 wait_for(
-                    lambda: rigs.link.publish(topic, encode(a_state())) and first.journal.heard().at
+                    lambda: (
+                        rigs.link.publish(topic, encode(a_state()))
+                        and first.journal.last_contact().at
+                    )
                 )
                 measure("live", rigs.live, rigs, psutil.Process(serve.pid))
                 measure("backlog", rigs.backlog, rigs, psutil.Process(serve.pid))

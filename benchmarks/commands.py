@@ -23,7 +23,7 @@ from simulator import Day, Printer, Simulation
 from tests.support.broker import Mosquitto
 from tests.support.printer import collect_checkup
 from tests.support.workspace import batch, new_rig
-from trainer.demo.bench import running_bench
+from trainer.demo.simulated_rig import running_simulated_rig
 from trainer.rigs.client import RigClient
 
 HOURS = {"hour": 1, "3 days": 72, "month": 720}
@@ -89,7 +89,7 @@ def commands(folder):
 
 
 def run(workspace, arguments):
-    # A child's peak memory starts at its parent's, so a small process stands between.
+    # A child's peak memory starts at its parent's, so the command runs from a small helper process.
     measured = [sys.executable, "-m", "trainer", "-w", workspace, *arguments]
     script = (
         "import resource, subprocess as s, sys; code = s.call(sys.argv[1:], stdout=s.DEVNULL); "
@@ -115,7 +115,7 @@ def column(name, printing):
         results = {}
         with (
             RigClient(rig.workspace) as rig_client,
-            running_bench(rig, rig_client, Printer.draw(PRINTER), Day.draw(1), speed=1),
+            running_simulated_rig(rig, rig_client, Printer.draw(PRINTER), Day.draw(1), speed=1),
         ):
             for label, arguments in commands(folder).items():
                 if label == "rollback":

@@ -30,7 +30,7 @@ from tests.support.waiting import wait_for
 WARM_UP_S = 8
 
 
-def yardstick(stack, folder, rate_hz, counts):
+def plain_loop(stack, folder, rate_hz, counts):
     job = {"step": rate_hz // 100, "moving": moving_windows(counts, rate_hz)}
     np.savez(folder / "job.npz", **Model.factory().blank_inputs, **job)
     wire = stack.enter_context(Wire(folder / "plain-tty"))
@@ -52,7 +52,7 @@ def present_and_away(stack, folder, rate_hz):
 
 
 def use_over(wires, processes, meter, counts, rate_hz):
-    """What each process uses after a warm-up, all being fed the same bytes at the same time."""
+    """Measure each process after a warm-up, while all are fed the same bytes at the same time."""
     before = []
 
     class Tap:
@@ -72,7 +72,7 @@ def cpu(stack, folder, options):
         each.__name__: each(200, WARM_UP_S + options.seconds) for each in (printing, checking)
     }
     benches = present_and_away(stack, folder, 200)
-    plain, wire = yardstick(stack, folder, 200, np.concatenate([*motions.values()]))
+    plain, wire = plain_loop(stack, folder, 200, np.concatenate([*motions.values()]))
     wires = [wire, *(bench.wire for bench in benches.values())]
     processes = [plain, *(bench.edge for bench in benches.values())]
     for motion, counts in motions.items():
@@ -117,7 +117,7 @@ def card(stack, folder, options):
 def memory(stack, folder, options):
     """Each day has 22 hours of prints and check-ups, and two of rest. Day 3 has no collector."""
     counts = np.concatenate([checking(100, 80), printing(100, 1120)])
-    plain, wire = yardstick(stack, folder, 100, counts)
+    plain, wire = plain_loop(stack, folder, 100, counts)
     wire.play(encode_samples(counts[:4500]))
     bench = stack.enter_context(Bench(folder, 100, clock_speed=600))
     moving = encode_samples(counts)

@@ -1,4 +1,4 @@
-"""The real daemon on a bench: `rigwatch init`'s broker with TLS, a baseline, a print."""
+"""A test bench: the real daemon with `rigwatch init`'s TLS broker, a baseline and a print."""
 
 import time
 from contextlib import ExitStack
@@ -29,7 +29,7 @@ CHECKUP = checkup_gcode(Geometry(100, 300, 100))
 
 
 def moving_windows(counts, rate_hz):
-    """As the daemon tells them."""
+    """Which windows show motion, by the daemon's own test."""
     length = 45 * rate_hz // 100
     windows = to_units(counts)[: len(counts) // length * length, :3].reshape(-1, length, 3)
     level = excitation_level(for_detector(windows).transpose(0, 2, 1))
@@ -49,7 +49,7 @@ def checking(rate_hz, seconds):
 
 
 def play(wires, counts, rate_hz):
-    """One write a sample, as a USB adapter hands them over. Returns the time of each."""
+    """Write one sample at a time, as a USB adapter does, and return the time of each write."""
     samples = [encode_samples(row[None]) for row in counts]
     times, began = [], time.monotonic()
     for number, sample in enumerate(samples):
@@ -75,7 +75,7 @@ def memory_mb(process, name="VmRSS"):
 
 
 class Bench(ExitStack):
-    """Its collector acknowledges, if `collecting`, and keeps only a count.
+    """Runs the daemon with a stand-in collector, which acknowledges samples if `collecting`.
 
     Home Assistant's discovery, notifications and a stand-in for Moonraker are all on.
     """
@@ -84,7 +84,7 @@ class Bench(ExitStack):
         super().__init__()
         self.collecting, self.collected, self.state = collecting, set(), None
         self.verdicts = []
-        """Each with the time at which it arrived."""
+        """Each verdict with the time at which it arrived."""
         port, root = free_port(), folder / "workspace"
         initialise(root, "delta", pi=f"127.0.0.1:{port}")
         lines = (root / "broker/mosquitto.conf").read_text().replace(" ./", f" {root}/broker/")
@@ -98,7 +98,9 @@ class Bench(ExitStack):
         self._topics = broker.topics
         leaves = (Leaf.VERDICT, Leaf.SAMPLES, Leaf.JOURNAL, Leaf.STATE)
         subscriptions = [self._topics.of("delta", leaf) for leaf in leaves]
-        self._connection = Connection(broker, subscriptions=subscriptions, on_message=self._hear)
+        self._connection = Connection(
+            broker, subscriptions=subscriptions, on_message=self._on_message
+        )
         self.enter_context(self._connection)
         self.wire = self.enter_context(Wire(folder / "tty"))
         klipper = Klipper()
@@ -116,7 +118,7 @@ class Bench(ExitStack):
         self.callback(self.edge.start().stop)
         wait_for(lambda: self.state, lambda: self.edge.output)
 
-    def _hear(self, topic, payload, _retained):
+    def _on_message(self, topic, payload, _retained):
         arrived, (_, leaf) = time.monotonic(), self._topics.parse(topic)
         if leaf is Leaf.VERDICT:
             self.verdicts.append((decode(payload, Verdict), arrived))

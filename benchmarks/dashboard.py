@@ -44,7 +44,7 @@ def add_recording(rig, name, counts, samples):
 
 
 def copy_recording(rig, source, name):
-    """Row for row, samples included: a month of batches would take minutes to store."""
+    """Copy the rows within SQLite, since a month of batches would take minutes to store."""
     db = rig.workspace.database
     with db.transaction():
         old = db.one("SELECT key FROM recordings WHERE id = ?", source)
@@ -107,7 +107,7 @@ def grow(root):
 
 
 def requests(whole):
-    """Each gives a path and a body, anew for each repeat, so that no plot is asked for twice."""
+    """Each makes a new path and body for each repeat, so that no plot is asked for twice."""
     rig, chance = "rigs/delta", random.Random(0)
 
     def part(samples):

@@ -11,7 +11,7 @@ from edge.pipeline.windows import whole_windows
 from firmware_protocol.channels import CHANNELS, to_units
 from simulator import Day, Printer, Simulation
 from trainer import TCA, EEMDFeatures, SSDLClassifier, TransferClassifier
-from trainer.demo.bench import CHECKUP
+from trainer.demo.simulated_rig import CHECKUP
 
 SIZES = (200, 2_000, 20_000)
 FAULTS = ({}, {"JB-1": 1}, {"JB-4": 1}, {"SB-2": 1})

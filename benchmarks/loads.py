@@ -1,4 +1,4 @@
-"""TransferClassifier on the twelve pairs of CWRU motor loads; the whole target is scored.
+"""TransferClassifier on the twelve pairs of CWRU motor loads, scored on the whole target.
 
 RIGWATCH_DATA=... python -m benchmarks.loads [--seeds N]
 """
@@ -12,7 +12,7 @@ import numpy as np
 from trainer import TCA, TransferClassifier
 from trainer.experiments import cwru
 from trainer.experiments.transfer import PAIRS, STEP, states_in, statistics, windows
-from trainer.transfer.description import LogScale
+from trainer.transfer.extractor import LogScale
 from trainer.transfer.methods import PaperMethod, one_against_rest_svm
 
 DATA = Path(os.environ["RIGWATCH_DATA"])
@@ -26,7 +26,7 @@ def default(source, labels, target, truth):
 
 
 def paper(pair, labels, truth, seed, tca):
-    """`method="paper"`, with each load's features computed once and not once a pair."""
+    """Score `method="paper"`, computing each load's features once and not for every pair."""
     source, target = (statistics(DATA, STATES, load, STEP, seed) for load in pair)
     scale = LogScale(np.vstack([source, target]))
     model = PaperMethod(tca, one_against_rest_svm()).fit(scale(source), labels, scale(target))
@@ -40,7 +40,7 @@ def targets(truth, number):
         "every state": turn >= 0,
         "one state": turn == 0,
         "three states": turn % 3 == 1,
-        "lopsided: 119 of one, 6 of each other": (turn == 2) | (np.arange(len(truth)) % 20 == 0),
+        "imbalanced: 119 of one, 6 of each other": (turn == 2) | (np.arange(len(truth)) % 20 == 0),
     }
 
 
@@ -52,7 +52,7 @@ def show(name, scores):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5, help="of the ensemble's noise")
+    parser.add_argument("--seeds", type=int, default=5, help="how many seeds of EEMD's noise")
     options = parser.parse_args()
     sides = [windows(DATA, STATES, load, STEP) for load in cwru.LOADS]
     by_kind = {}

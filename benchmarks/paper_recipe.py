@@ -1,4 +1,4 @@
-"""The SSDL paper's literal recipe on BD-4, in full, against BFS: does self-training gain?
+"""Runs the SSDL paper's literal recipe on BD-4, to see whether it improves on supervised BFS.
 
 The paper does not name its network's input, so both candidates are run. CPU time, on one thread.
 """

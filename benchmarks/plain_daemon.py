@@ -2,8 +2,8 @@
 
 A plain loop: pyserial, `struct` for each packet, and the detector on one thread of ONNX Runtime.
 It has no spool, scores no check-up and publishes nothing. JOB is an .npz of the detector's other
-inputs, `step`, the samples to each of the detector's, and `moving`, the windows to judge, so that
-it spends nothing on finding those. Its memory is that of these four libraries and the model.
+inputs, plus `step` (the decimation factor) and `moving` (which windows to judge), so that it
+spends no time on finding those. Its memory is that of these four libraries and the model.
 """
 
 import itertools

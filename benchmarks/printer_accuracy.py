@@ -1,6 +1,6 @@
-"""PD-1 to PD-4, simulated: the product against the paper's recipe and the yardstick, in one run.
+"""Compares rigwatch with the paper's recipe and the baseline methods on simulated PD-1 to PD-4.
 
-The goal is half the errors of the better of the two.
+The goal is half the errors of the better of those two.
 """
 
 import argparse
@@ -53,12 +53,13 @@ def main():
     parser.add_argument("--datasets", nargs="+", default=list(printer_tasks.DATASETS))
     parser.add_argument("--motions", nargs="+", default=list(printer_tasks.MOTIONS))
     parser.add_argument(
-        "--budget", choices=EFFORTS, default="reduced", help="of the paper's recipe"
+        "--budget", choices=EFFORTS, default="reduced", help="the paper's recipe's training budget"
     )
     parser.add_argument("--one-day", action="store_true", help="test within one recording")
     options = parser.parse_args()
     print(
-        "| Task | Motion | Product | On labels alone | Paper's recipe | Yardstick | Error ratios |"
+        "| Task | Motion | Product | On labels alone | Paper's recipe | Best baseline method "
+        "| Error ratios |"
     )
     print("|---|---|---|---|---|---|---|")
     for motion in options.motions:

@@ -25,7 +25,7 @@ _LEAST_LAYERS = 12
 
 
 def sliced_print(seed, printer=None, slicer="prusa", kind="parts"):
-    """A whole print, from the cold start and the purge line. A vase is nearly as tall as can be.
+    """A whole print, from the cold start and the purge line. A vase is nearly the full height.
 
     With no printer, it fits every printer of the kossel family.
     """
@@ -43,8 +43,7 @@ def describe(printer, seed):
 
 
 def stretch(printer, seed, seconds, slicer=None, kind=None, start=None):
-    """At least `seconds` from within a print, ready to play: it waits for no heat, and goes to
-    its place at full speed.
+    """G-code for at least `seconds` from the middle of a print, with no wait for heating.
 
     Only as many layers are sliced as it takes, and they are lifted to any height. `start` chooses
     the stretch, from 0 (the second layer) to 1 (the end); by default the seed does.

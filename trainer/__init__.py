@@ -1,4 +1,4 @@
-"""The workstation's side. The estimators load on first use, so the CLI starts without torch."""
+"""The workstation package. The estimators load on first use, so the CLI starts without torch."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -11,7 +11,7 @@ from simulator import Day, Printer, Simulation
 from simulator.toolpaths import toolpath
 from tests.support.workspace import a_state, batch
 from trainer import monitor
-from trainer.demo.bench import CHECKUP
+from trainer.demo.simulated_rig import CHECKUP
 
 
 def _simulation(gcode, state, day, printer, severity, **options):

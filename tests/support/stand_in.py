@@ -45,7 +45,7 @@ class StandIn:
 
     def set_online(self, online):
         self._link.publish(self._topic(Leaf.AVAILABILITY), m.ONLINE if online else m.OFFLINE)
-        wait_for(lambda: self.rig.journal.heard().online == online)
+        wait_for(lambda: self.rig.journal.last_contact().online == online)
 
     def hold(self, *alerts):
         """As if it had raised these."""
@@ -64,7 +64,7 @@ class StandIn:
         """Returns once the workspace has heard it."""
         self._fields |= fields
         at = self._tell([])
-        wait_for(lambda: (state := self.rig.journal.heard().state) and state.at >= at)
+        wait_for(lambda: (state := self.rig.journal.last_contact().state) and state.at >= at)
 
     def end_mark(self, *ranges):
         self._reply(m.Reply(id=wait_for(lambda: self.marks)[-1], ranges=ranges))

@@ -65,7 +65,7 @@ def rigwatch(context: click.Context, workspace: Path) -> None:
 
 
 def main() -> None:
-    # A command that ends reports its own trouble; those that keep running lower this.
+    # Short commands report their own problems. Commands that keep running lower this level.
     logging.basicConfig(format="%(message)s", level=logging.ERROR)
     try:
         rigwatch(prog_name="rigwatch")

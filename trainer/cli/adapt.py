@@ -27,18 +27,20 @@ from trainer.cli.train import check_out, echo_model
     type=click.Choice(["match", "paper"]),
     default="match",
     show_default=True,
-    help="Without check-ups: `paper` is EEMD-TCA-SVM, for new recordings that hold every state.",
+    help="How to adapt without check-ups. `paper` is EEMD-TCA-SVM, which needs every state in the "
+    "new recordings.",
 )
 @click.option(
     "--features",
     type=click.Choice(["spectra", "eemd", "both"]),
-    help="Without check-ups: what the two sides are compared by.  [default: the method's own]",
+    help="The features by which old and new recordings are compared when there are no check-ups.  "
+    "[default: the method's own]",
 )
 @click.option(
     "--window",
     type=click.IntRange(8, 2**14),
     metavar="N",
-    help="Samples a window.  [default: as the labelled rig's newest model, or 45]",
+    help="Samples in each window.  [default: as in the labelled rig's newest model, or 45]",
 )
 @seed_option
 @click.option("--out", type=PATH, metavar="FILE.onnx", help="Also write the model to this file.")
@@ -57,8 +59,8 @@ def adapt(
 ) -> None:
     """Make a model for a new speed or a new printer, with no new labels.
 
-    RECORDINGS are the new condition, by id or by imported file. Without them it is all that the
-    rig recorded after its last label, or with --from, all that it recorded.
+    RECORDINGS are from the new condition, named by id or by imported file. The default is all
+    that the rig recorded after its last label, or with --from, all that it ever recorded.
     """
     from trainer.workflows.adapt import adapt as adapt_model
 
@@ -82,7 +84,7 @@ def adapt(
         return echo_json(model)
     names = {each.id: each.file or each.id[:12] for each in rig.samples.recordings()}
     echo_table(
-        ("new recording", "samples", "taken for"),
+        ("new recording", "samples", "inferred state"),
         (
             (names[found["recording"]], found["samples"], found["state"] or "(not sure)")
             for found in model.report["findings"]

@@ -27,7 +27,7 @@ _OFFLINE_AFTER_S = 2.0
 @json_option
 @click.pass_context
 def alert(context: click.Context, rig_name: str | None, as_json: bool) -> None:
-    """List, watch, acknowledge, clear and mute alerts. Alone, it lists them."""
+    """List, watch, acknowledge, clear and mute alerts. The default is to list them."""
     context.default_map = {
         name: {"rig_name": rig_name, "as_json": as_json} for name in alert.commands
     }
@@ -40,7 +40,7 @@ def alert(context: click.Context, rig_name: str | None, as_json: bool) -> None:
 @rig_option
 @json_option
 def list_(limit: int, rig_name: str | None, as_json: bool) -> None:
-    """The latest alerts, newest first."""
+    """List the latest alerts, newest first."""
     from trainer.workflows.status import refresh, warnings
 
     workspace = open_workspace()
@@ -57,7 +57,7 @@ def list_(limit: int, rig_name: str | None, as_json: bool) -> None:
 @rig_option
 @json_option
 def watch(rig_name: str | None, as_json: bool) -> None:
-    """Print the alerts that stand, then each change, until Ctrl-C.
+    """Print the raised alerts, then each change, until Ctrl-C.
 
     A rig that goes offline is shown as an alert too.
     """
@@ -72,8 +72,8 @@ def watch(rig_name: str | None, as_json: bool) -> None:
     workspace = open_workspace()
     rigs = [workspace.rig(rig_name)] if rig_name else workspace.rigs()
     shown: dict[tuple[str, str], int] = {}
-    # Printed from this thread, so that a closed pipe ends the command.
-    heard: queue.SimpleQueue[tuple[str, Alert]] = queue.SimpleQueue()
+    # Alerts are printed from this thread, so that a closed pipe ends the command.
+    received: queue.SimpleQueue[tuple[str, Alert]] = queue.SimpleQueue()
 
     def show(name: str, each: "Alert") -> None:
         if as_json:
@@ -82,7 +82,7 @@ def watch(rig_name: str | None, as_json: bool) -> None:
             say(_in_full(name, each))
 
     logging.getLogger().setLevel(logging.INFO)
-    with RigClient(workspace, on_alert=lambda name, each: heard.put((name, each))) as rig_client:
+    with RigClient(workspace, on_alert=lambda name, each: received.put((name, each))) as rig_client:
         silences = Silences(rig_client, _OFFLINE_AFTER_S)
         say(f"Watching {', '.join(rig.name for rig in rigs)}.", err=True)
         while True:
@@ -90,7 +90,7 @@ def watch(rig_name: str | None, as_json: bool) -> None:
                 for each in silences.changes(rig, time.monotonic()):
                     show(rig.name, each)
             with suppress(queue.Empty):
-                name, each = heard.get(timeout=0.5)
+                name, each = received.get(timeout=0.5)
                 if rig_name in (None, name) and shown.get((name, each.id), -1) < each.revision:
                     shown[name, each.id] = each.revision
                     show(name, each)

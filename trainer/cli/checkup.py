@@ -29,21 +29,26 @@ BED_QUESTION = "The printer will home and move. Is the bed clear?"
 @click.option("--radius", type=float, metavar="MM", help="The printable radius.")
 @click.option("--height", type=float, metavar="MM", help="The printable height.")
 @click.option(
-    "--speed", type=float, default=100, metavar="MM/S", show_default=True, help="A safe speed."
+    "--speed",
+    type=float,
+    default=100,
+    metavar="MM/S",
+    show_default=True,
+    help="A speed that is safe for the printer.",
 )
 @click.option(
-    "--printer-cfg", type=PATH, metavar="FILE", help="Klipper's config, for the limits to put back."
+    "--printer-cfg", type=PATH, metavar="FILE", help="Read the limits to restore from printer.cfg."
 )
-@click.option("--accel", type=float, metavar="MM/S2", help="The acceleration to put back.")
+@click.option("--accel", type=float, metavar="MM/S2", help="The acceleration to restore.")
 @click.option(
-    "--shaper", type=float, nargs=2, metavar="X_HZ Y_HZ", help="The input shaper to put back."
+    "--shaper", type=float, nargs=2, metavar="X_HZ Y_HZ", help="The input shaper to restore."
 )
-@click.option("--cruise-ratio", type=float, help="The minimum cruise ratio to put back.")
+@click.option("--cruise-ratio", type=float, help="The minimum cruise ratio to restore.")
 @click.option("--out", type=PATH, metavar="FILE.gcode", help="Write here, not to standard output.")
 @click.option("--trend", is_flag=True, help="Show the results of past check-ups instead.")
 @click.option("--start", is_flag=True, help="Have Moonraker run the check-up now instead.")
 @click.option("--healthy", is_flag=True, help="Declare the rig's latest check-up healthy instead.")
-@click.option("--insist", is_flag=True, help="With --healthy: even if a part looks loose.")
+@click.option("--insist", is_flag=True, help="With --healthy: accept a part that looks loose.")
 @rig_option
 @json_option
 def checkup(
@@ -121,7 +126,7 @@ def _what_it_leaves(limits: "Limits", knows_accel: bool) -> str:
     if knows_accel and limits.shaper_hz:
         return f"{text} Write it again when you change those."
     return (
-        f"{text} To have your own put back, give --printer-cfg, or --accel and --shaper; or "
+        f"{text} To restore your own settings, give --printer-cfg, or --accel and --shaper; or "
         "install rigwatch's Klipper macros, which this G-code calls."
     )
 

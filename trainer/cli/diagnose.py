@@ -33,7 +33,7 @@ FACTORY = "factory"
     "--model",
     "name",
     metavar="FILE.onnx",
-    help=f"Or a version, or {FACTORY}.  [default: the newest]",
+    help=f"A model file, a stored version, or `{FACTORY}`.  [default: the newest]",
 )
 @click.option("--events", is_flag=True, help="Print check-ups and alerts as JSON lines.")
 @rate_option

@@ -21,14 +21,24 @@ from trainer.cli.train import check_out
 
 
 @click.command()
-@click.option("--model", "name", metavar="FILE.onnx", help="Or a version.  [default: the newest]")
+@click.option(
+    "--model",
+    "name",
+    metavar="FILE.onnx",
+    help="A model file or a stored version.  [default: the newest]",
+)
 @click.option(
     "--plot",
     type=PATH,
     metavar="FILE.png",
     help="Where to draw the confusion matrix, ROC and feature space.  [default: in the workspace]",
 )
-@click.option("--cross-validate", "of_recipe", is_flag=True, help="Score its recipe instead.")
+@click.option(
+    "--cross-validate",
+    "of_recipe",
+    is_flag=True,
+    help="Instead, train a new model in the same way on part of the labels, and score that.",
+)
 @rig_option
 @json_option
 def evaluate(
@@ -36,7 +46,8 @@ def evaluate(
 ) -> None:
     """Score a model on labelled windows that it did not learn from.
 
-    If it has learned from them all, its recipe is cross-validated instead, and the output says so.
+    If it was trained on all of them, the training method is cross-validated instead, and the
+    output says so.
     """
     import msgspec
 
@@ -77,7 +88,7 @@ def evaluate(
     say("")
     names = [score.state for score in scores.states]
     echo_table(
-        ("true \\ called", *names),
+        ("true \\ predicted", *names),
         ((state, *row) for state, row in zip(names, scores.confusion, strict=True)),
     )
-    return say("\n".join(["", *assessment.warnings, f"Pictures: {plot}"]))
+    return say("\n".join(["", *assessment.warnings, f"Plots: {plot}"]))

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from trainer.workflows.files import Imported
 
 encoding_option = click.option(
-    "--encoding", metavar="NAME", help="Of a text file that is not UTF-8, such as cp1252 or gbk."
+    "--encoding", metavar="NAME", help="A text file's encoding if not UTF-8, such as cp1252 or gbk."
 )
 
 

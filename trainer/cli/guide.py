@@ -1,4 +1,4 @@
-"""The parts of `rigwatch label` that talk with the owner while the printer runs."""
+"""The interactive parts of `rigwatch label`, which prompt the owner while the printer runs."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack

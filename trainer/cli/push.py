@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("model", required=False)
-@click.option("--force", is_flag=True, help="Even if it knows or catches less than the rig's.")
+@click.option("--force", is_flag=True, help="Push it even if it is worse than the running model.")
 @rig_option
 @json_option
 def push(model: str | None, force: bool, rig_name: str | None, as_json: bool) -> None:

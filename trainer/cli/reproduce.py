@@ -22,8 +22,8 @@ def _default_data() -> Path:
 
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
-@click.option("--quick", is_flag=True, help="A rough look, in a few minutes.")
-@click.option("--full", is_flag=True, help="The papers' own settings: days of one core.")
+@click.option("--quick", is_flag=True, help="Get rough results in a few minutes.")
+@click.option("--full", is_flag=True, help="Use the papers' own settings, which take days of CPU.")
 @click.option(
     "--seeds",
     type=click.IntRange(1, 100),
@@ -48,7 +48,9 @@ def _default_data() -> Path:
     "[default: $RIGWATCH_DATA or ~/.cache/rigwatch]",
 )
 @click.option("--mirror", metavar="URL", help="Download from here, not from Case Western Reserve.")
-@click.option("--jobs", type=click.IntRange(1, 1024), help="Processes.  [default: one a core]")
+@click.option(
+    "--jobs", type=click.IntRange(1, 1024), help="How many processes.  [default: one for each core]"
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Run the fits on this Dask cluster instead.")
 @json_option
 def reproduce(

@@ -14,7 +14,8 @@ from trainer.cli.shared import open_workspace, say
     "--host",
     default="127.0.0.1",
     show_default=True,
-    help="The dashboard's address; 0.0.0.0 lets a phone in. Beyond loopback it asks for a token.",
+    help="The dashboard's address; 0.0.0.0 lets other devices in. Any address but loopback "
+    "requires a token.",
 )
 @click.option(
     "--port",

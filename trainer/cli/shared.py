@@ -27,7 +27,10 @@ PATH = click.Path(path_type=Path)
 rig_option = click.option("--rig", "rig_name", help="Which rig, when there are several.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 seed_option = click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="The same seed, the same model."
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    default=0,
+    help="The random seed. The same seed gives the same model.",
 )
 rate_option = click.option(
     "--rate",
@@ -65,7 +68,7 @@ def say(text: str, *, err: bool = False) -> None:
 
 
 def error_line(problem: object) -> str:
-    """One line, whatever a file's name or a rig's words hold."""
+    """Format an error as one line, whatever characters a file name or a rig's message holds."""
     return "Error: " + "".join(c if c.isprintable() else "?" for c in str(problem))
 
 
@@ -85,7 +88,7 @@ def percent(share: float | None) -> str | None:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[float, str], None]]:
-    """On standard error, and only at a terminal. Takes the share done and what is going on."""
+    """Show a bar on standard error, at a terminal only. Yields a `(fraction, text)` callback."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 

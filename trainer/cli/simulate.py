@@ -56,9 +56,13 @@ _SEED = click.IntRange(0, 2**32 - 1)
     metavar="NAME",
     help="The kind of printer: kossel, q5, sr, v400, s1, predator or small.",
 )
-@click.option("--printer", type=_SEED, default=0, show_default=True, help="Which of that kind.")
 @click.option(
-    "--seed", type=_SEED, help="Which day: mounting, heading and noise.  [default: a new one]"
+    "--printer", type=_SEED, default=0, show_default=True, help="The seed of the printer's build."
+)
+@click.option(
+    "--seed",
+    type=_SEED,
+    help="The seed of the sensor's mounting, heading and noise.  [default: a new one]",
 )
 @click.option(
     "--sensor",
@@ -73,7 +77,7 @@ _SEED = click.IntRange(0, 2**32 - 1)
     type=click.Choice(["10", "20", "50", "100", "200"]),
     help="The sample rate.  [default: 100 for a file, the factory's 10 for a port]",
 )
-@click.option("--speed", type=float, default=1.0, help="Run a port this much faster than life.")
+@click.option("--speed", type=float, default=1.0, help="Run a port at this multiple of real time.")
 @click.option(
     "--firmware",
     type=click.Choice(["at-once", "power-cycle"]),
@@ -131,7 +135,7 @@ def simulate(
         rate, header, encode = int(rate_hz or 100), b"", encode_samples
         simulation = Simulation(machine, day, motion, rate_hz=rate, faults=at_first, loop=loop)
     if seconds is None:
-        # By the sensor's own clock, which may run fast.
+        # The duration is counted by the sensor's own clock, which may run fast.
         once_s = simulation.remaining_s / (simulation.period_s * rate)
         seconds = math.inf if port else once_s or 60.0
     if faults and after >= seconds:

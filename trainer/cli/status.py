@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 @click.option(
     "--max-age",
     type=Duration(365 * 86400),
-    help="With --ready: the oldest health score that will do, like 24h.",
+    help="With --ready: the greatest age of the health score to accept, such as 24h.",
 )
 @rig_option
 @json_option
@@ -82,8 +82,8 @@ def _lines(rig: "RigStatus") -> list[str]:
     if rig.online and reported:
         lines = state_lines(rig.name, reported)
     else:
-        heard = f"last heard {when(rig.heard_at)}" if rig.heard_at else "never heard from"
-        lines = [f"{rig.name}: {rig.state}, {heard}"]
+        contact = f"last heard {when(rig.heard_at)}" if rig.heard_at else "never heard from"
+        lines = [f"{rig.name}: {rig.state}, {contact}"]
     lines += [f"alert: {alert_line(alert)}" for alert in rig.alerts]
     if reported and reported.disk:
         lines.append(f"disk: {reported.disk}")

@@ -25,14 +25,17 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.option(
-    "--window", type=click.IntRange(8, 2**14), metavar="N", help="Samples a window.  [default: 45]"
+    "--window",
+    type=click.IntRange(8, 2**14),
+    metavar="N",
+    help="Samples in each window.  [default: 45]",
 )
 @seed_option
 @click.option("--out", type=PATH, metavar="FILE.onnx", help="Also write the model to this file.")
 @click.option(
     "--if-better",
     is_flag=True,
-    help="For timers: queue a push if the new model is no worse than the running one.",
+    help="For scheduled runs: queue a push if the new model is no worse than the running one.",
 )
 @rig_option
 @json_option
@@ -72,7 +75,7 @@ def train(
 
 
 def check_out(out: Path | None) -> None:
-    """Before the long part, not after it."""
+    """Check the output path before the slow work begins, so that none of it is wasted."""
     if out is not None and (out.is_dir() or not out.parent.is_dir()):
         raise click.ClickException(f"cannot write {out}; give a file in a folder that exists")
 

@@ -31,7 +31,7 @@ _LOOPBACK_HOST = re.compile(
 )
 _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Real-IP")
 _ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
-"""Nothing that looks like something else, as it may be typed on a phone."""
+"""It leaves out look-alike characters, since a token may be typed on a phone."""
 
 
 def load_token(path: Path) -> str:
@@ -51,8 +51,8 @@ def load_token(path: Path) -> str:
     return token.decode()
 
 
-def check_place(request: Request) -> None:
-    """With no token, the name in the address is all that tells our page from a rebound one."""
+def check_host(request: Request) -> None:
+    """Guard against DNS rebinding. With no token, the Host header is the only way to detect it."""
     if not _LOOPBACK_HOST.fullmatch(request.headers.get("Host", "")) or any(
         name in request.headers for name in _PROXY_HEADERS
     ):
@@ -63,13 +63,13 @@ def check_place(request: Request) -> None:
 
 
 def check_caller(request: Request, token: str | None) -> None:
-    """No browser lets another page send our header, since we never allow it when asked."""
+    """Guard against cross-site requests. We allow no CORS, so no other page can send our header."""
     origin = request.headers.get("Origin")
     if PAGE_HEADER not in request.headers or (
         origin is not None and origin.partition("://")[2] != request.headers.get("Host")
     ):
         raise Forbidden(f"only the dashboard's own page may ask this; a script sends {PAGE_HEADER}")
-    # Not a cookie, which a browser would also send to every other port of this host.
+    # The token is not a cookie, which a browser would also send to every other port of this host.
     given = request.headers.get("Authorization", "").encode()
     if token is not None and not hmac.compare_digest(given, f"Bearer {token}".encode()):
         raise Unauthorized("the token is missing or wrong")

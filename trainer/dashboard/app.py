@@ -29,7 +29,7 @@ def create_app(context: Context, token: str | None) -> Flask:
     @app.before_request
     def check() -> None:
         if token is None:
-            access.check_place(request)
+            access.check_host(request)
         if request.endpoint not in _PUBLIC and request.routing_exception is None:
             access.check_caller(request, token)
 

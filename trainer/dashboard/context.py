@@ -1,4 +1,4 @@
-"""What every handler works with, and how it reads a request and writes an answer."""
+"""The state that the request handlers share, and helpers to parse requests and build responses."""
 
 from collections.abc import Mapping
 from typing import Protocol, TypeVar
@@ -33,7 +33,7 @@ class Context:
         self.jobs = Jobs(workspace.root / "jobs.json")
 
     def loosened(self, rig: str) -> str | None:
-        """The state that the owner has recorded, and has not yet said is put right."""
+        """The fault that the owner set up for labelling, and has not yet confirmed as fixed."""
         job = self.jobs.latest(rig)
         return job.loosened if job else None
 

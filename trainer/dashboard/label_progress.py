@@ -53,7 +53,7 @@ def _made_at(rig: Rig, version: str | None) -> float:
 
 def rate_problem(rig: Rig, recording: StoredRecording) -> str | None:
     """Why training could not use a label on this recording, if its rate is the obstacle."""
-    rate_hz, state = recording.rate_hz, rig.journal.heard().state
+    rate_hz, state = recording.rate_hz, rig.journal.last_contact().state
     is_fast = (rate_hz or 0) >= DETECTOR_RATES_HZ[0]
     is_current = bool(state and state.sensor == "ok" and rates_agree(rate_hz, state.rate_hz))
     rates = {each.id: each.rate_hz for each in rig.samples.recordings()}

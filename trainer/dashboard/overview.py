@@ -21,17 +21,17 @@ class Safety(msgspec.Struct, frozen=True):
     reason: str | None
     """Why the answer is `no` or `unknown`."""
     age_s: float | None
-    """Of the health score."""
+    """The age of the health score."""
 
 
 class SuspectPart(msgspec.Struct, frozen=True):
     part: Part
     kind: str
-    """That of the alert that names it."""
+    """The kind of the alert that names this part."""
 
 
-class Glance(msgspec.Struct, frozen=True, kw_only=True):
-    """Needs no count of samples or labels, so that a hundred rigs can be asked every second."""
+class RigSummary(msgspec.Struct, frozen=True, kw_only=True):
+    """A rig's summary. It counts no samples or labels, so a hundred can be read every second."""
 
     name: str
     state: str
@@ -42,21 +42,21 @@ class Glance(msgspec.Struct, frozen=True, kw_only=True):
     muted: bool
     printer: str | None
     alerts: list[Alert]
-    """Those raised, the most urgent first."""
+    """The raised alerts, the most urgent first."""
     suspects: list[SuspectPart]
 
 
-def glance(rig: Rig, loosened: bool = False) -> Glance:
+def rig_summary(rig: Rig, loosened: bool = False) -> RigSummary:
     """`loosened` says that a part was loosened to be recorded, and may be loose still."""
-    heard = rig.journal.heard()
-    status, state = readiness(heard), heard.state
+    contact = rig.journal.last_contact()
+    status, state = readiness(contact), contact.state
     now = None if status.state == OFFLINE else state
     alerts = sorted(status.alerts, key=lambda each: _URGENCY.index(each.kind))
-    return Glance(
+    return RigSummary(
         name=rig.name,
         state=status.state,
         safety=_safety(status, loosened),
-        heard_at=heard.at,
+        heard_at=contact.at,
         health=state.health if state else None,
         checkup=state.checkup if state else None,
         muted=bool(now and now.muted_for_s),
@@ -82,7 +82,7 @@ def _safety(status: Readiness, loosened: bool) -> Safety:
 
 
 def suspect(alert: Alert) -> Part | None:
-    """A joint has its end only if the alert names that end; otherwise it is the whole rod."""
+    """The part to mark: one joint if the alert names that end of the rod, or else the whole rod."""
     part = PARTS.get(alert.state)
     if part is None or alert.inspect.startswith(describe(alert.state)):
         return part

@@ -22,7 +22,7 @@ _THREADS = 8
 
 
 class Dashboard:
-    """A context manager. The MQTT client must collect and deliver.
+    """A context manager that serves the page. `rig_client` must have `collect` and `deliver` set.
 
     Port 0 is any free one; None is the default port, or any free one if that is busy.
     """
@@ -37,7 +37,7 @@ class Dashboard:
     ) -> None:
         self.url = ""
         self.notes: list[str] = []
-        """What to tell the owner once it has started. Never the token."""
+        """Messages for the owner once it has started. They never include the token."""
         self._context = Context(workspace, rig_client, printer)
         self._host, self._port = host, port
         self._channels: dict[int, Any] = {}
@@ -51,7 +51,7 @@ class Dashboard:
             listener.close()
             raise
         self.url = _url(listener)
-        # It warns whenever a request waits for a thread, as the page's own files do.
+        # waitress warns whenever a request waits for a thread, which is normal as the page loads.
         logging.getLogger("waitress").setLevel(logging.ERROR)
         self._server: Any = create_server(
             app,
@@ -62,7 +62,7 @@ class Dashboard:
             max_request_body_size=MAX_BODY_BYTES,
             max_request_header_size=64 * 1024,
             channel_timeout=30,
-            # They are never believed, but their presence is a reason to refuse.
+            # Proxy headers are never trusted, but `check_host` must see them to refuse the request.
             clear_untrusted_proxy_headers=False,
         )
         self._thread = threading.Thread(target=self._serve, name="dashboard", daemon=True)

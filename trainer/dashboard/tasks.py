@@ -1,4 +1,4 @@
-"""The page's long jobs: the workflows that each calls, and what it says meanwhile."""
+"""The page's background jobs: the workflows that each calls, and its progress messages."""
 
 import time
 from collections.abc import Callable

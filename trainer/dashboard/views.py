@@ -17,7 +17,7 @@ from firmware_protocol.wording import FAULT_SCORE, HEALTHY_SCORE
 from trainer.dashboard import charts
 from trainer.dashboard.context import Form, answer, context, query, rig_named
 from trainer.dashboard.label_progress import alert_labels
-from trainer.dashboard.overview import MAX_SCORE_AGE_S, Glance, glance
+from trainer.dashboard.overview import MAX_SCORE_AGE_S, RigSummary, rig_summary
 from trainer.store.models import StoredModel
 from trainer.store.workspace import Rig
 from trainer.workflows import status
@@ -100,7 +100,7 @@ def rigs() -> Response:
     return answer(
         {
             "now": time.time(),
-            "rigs": [_glance(rig) for rig in workspace.rigs()],
+            "rigs": [_summary(rig) for rig in workspace.rigs()],
             "broker_problem": None if link.connected else str(trouble),
             "warnings": status.warnings(workspace),
             "simulated": None if printer is None else dict(printer.faults),
@@ -114,7 +114,7 @@ def one_rig(name: str) -> Response:
     return answer(
         {
             **asdict(status.rig_status(rig)),
-            **asdict(_glance(rig)),
+            **asdict(_summary(rig)),
             "now": time.time(),
             "config": str(rig.config_path),
             "job": context().jobs.latest(name),
@@ -175,7 +175,7 @@ def queue(name: str) -> Response:
 @routes.get("/rigs/<name>/models")
 def models(name: str) -> Response:
     rig = rig_named(name)
-    stored, state = rig.models.all(), rig.journal.heard().state
+    stored, state = rig.models.all(), rig.journal.last_contact().state
     limit, running = query(_Latest).limit, state.model if state else None
     shown = stored[:limit] + [model for model in stored[limit:] if model.version == running]
     return answer(
@@ -196,8 +196,8 @@ def gcode() -> Response:
     return Response(checkup_gcode(geometry, asked.limits()), mimetype="text/plain")
 
 
-def _glance(rig: Rig) -> Glance:
-    return glance(rig, loosened=context().loosened(rig.name) is not None)
+def _summary(rig: Rig) -> RigSummary:
+    return rig_summary(rig, loosened=context().loosened(rig.name) is not None)
 
 
 def _without_curves(model: StoredModel) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What a model learns from: a rig's labelled samples, and a bounded choice of the others."""
+"""Builds a training set from a rig's labelled samples and a bounded choice of the others."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Range
 from firmware_protocol.parts import NORMAL
-from trainer.datasets.sampler import SampleFormat, Sampler, columns_of, labels_with, rates_agree
+from trainer.datasets.sampler import (
+    SampleFormat,
+    Sampler,
+    columns_of,
+    labels_with,
+    rate_in_words,
+    rates_agree,
+)
 from trainer.monitor import Stretch
 from trainer.store.ranges import intersect
 from trainer.store.samples import StoredRecording
@@ -22,7 +29,7 @@ class Dataset:
 
 
 def training_set(rig: Rig, window: int, repair: Sequence[Range] = ()) -> Dataset:
-    """`repair` is the baseline of one that is not recorded yet, and is taken as if it were."""
+    """`repair` holds the baseline samples of a pending repair, which is treated as recorded."""
     with rig.workspace.database.snapshot():
         layout, notes = choose_layout(rig, window, repair)
         sampler = Sampler(rig, layout, window, repair)
@@ -32,7 +39,7 @@ def training_set(rig: Rig, window: int, repair: Sequence[Range] = ()) -> Dataset
 def choose_layout(
     rig: Rig, window: int, repair: Sequence[Range] = ()
 ) -> tuple[SampleFormat, list[str]]:
-    """The rate of most labelled samples and the channels they share, with notes on the rest."""
+    """Choose the commonest labelled rate and the shared channels. Notes say what is left out."""
     labelled, notes = _usable_labels(rig, window, repair)
     recordings = {recording.id: recording for recording in rig.samples.recordings()}
     by_rate: Counter[float | None] = Counter()
@@ -46,8 +53,8 @@ def choose_layout(
         odd = [recording for recording in own if not rates_agree(recording.rate_hz, rate_hz)]
         if odd:
             problem = (
-                f"recording {_name(odd[0])} of {state} is at {_rate(odd[0].rate_hz)} and most "
-                f"labelled samples are at {_rate(rate_hz)}"
+                f"recording {_name(odd[0])} of {state} is at {rate_in_words(odd[0].rate_hz)} "
+                f"and most labelled samples are at {rate_in_words(rate_hz)}"
             )
             if len(odd) == len(own):
                 raise RigwatchError(
@@ -83,7 +90,7 @@ def choose_layout(
 def _usable_labels(
     rig: Rig, window: int, repair: Sequence[Range]
 ) -> tuple[dict[str, list[Range]], list[str]]:
-    """A fault with no window is only noted: its label may lie too far back to be undone."""
+    """A fault with no whole window gets a note, not an error: its label may be too old to undo."""
     spans, usable, problems = rig.samples.spans(), {}, {}
     for state, ranges in labels_with(rig, repair).items():
         stored = intersect(spans, ranges)
@@ -106,10 +113,6 @@ def _usable_labels(
             f"rig {rig.name} has no labels; start with `rigwatch label normal --checkups 2`"
         )
     return usable, [f"Left out: {problem}." for problem in problems.values()]
-
-
-def _rate(rate_hz: float | None) -> str:
-    return f"{rate_hz:g} Hz" if rate_hz else "an unknown rate"
 
 
 def _name(recording: StoredRecording) -> str:

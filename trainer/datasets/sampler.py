@@ -14,14 +14,14 @@ from firmware_protocol.parts import NORMAL
 from trainer.monitor import Stretch, pick_diverse, summarise
 from trainer.monitor.screening import FOUNDERS
 from trainer.store.ranges import by_recording as grouped
-from trainer.store.ranges import intersect, length, subtract, union
+from trainer.store.ranges import intersect, length, middle, subtract, union
 from trainer.store.samples import StoredRecording
 from trainer.store.workspace import Rig
 
 MAX_WINDOWS_PER_STATE = 6_000
 MAX_UNLABELLED_WINDOWS = 12_000
 MAX_VALUES = 2**24
-"""For each state, and for the unlabelled samples: what bounds memory when windows are long."""
+"""This limit for each state, and for the unlabelled samples, bounds memory for long windows."""
 
 _PIECE_WINDOWS = 200
 _PROBE_SAMPLES = 384
@@ -42,7 +42,7 @@ class SampleFormat:
     rate_hz: float | None
 
     def fits(self, recording: StoredRecording) -> bool:
-        """An empty unit here takes any."""
+        """Whether the recording has this format. An empty unit here matches any unit."""
         own = dict(columns_of(recording))
         return rates_agree(self.rate_hz, recording.rate_hz) and all(
             name in own and unit in ("", own[name])
@@ -69,7 +69,7 @@ class Sampler:
         self._labels, self._confirmed = labels_with(rig, repair), rig.labels.confirmed()
         starts = [(each.recording, each.start) for each in rig.journal.repairs()]
         starts += [(part.recording, part.start) for part in repair[:1]]
-        self._eras = _eras(starts, recordings)
+        self._repair_periods = _repair_periods(starts, recordings)
         self._checkups = [
             [
                 Range(p.recording, max(p.start - _CHECKUP_MARGIN, 0), p.stop + _CHECKUP_MARGIN)
@@ -89,8 +89,11 @@ class Sampler:
 
     @classmethod
     def for_detector(cls, rig: Rig, like: Sequence[Range] | None = None) -> "Sampler | None":
-        """A detector takes any rate, with or without a gyro. This reads the recordings that are
-        like the newest of these ranges, or else of the labelled ones, that it can take."""
+        """Make a sampler for a detector, which takes any rate and needs no gyro.
+
+        Its format is that of the newest suitable recording in `like`, which defaults to the
+        labelled ranges. Returns None if no recording there suits a detector.
+        """
         if like is None:
             like = [part for ranges in rig.labels.by_state().values() for part in ranges]
         wanted = {part.recording for part in like}
@@ -104,7 +107,7 @@ class Sampler:
         return None
 
     def read(self, ranges: Iterable[Range], state: str) -> list[Stretch]:
-        """As if they had that label."""
+        """Read these ranges as if they were labelled `state`."""
         return self._read(intersect(self._spans, ranges), state, MAX_WINDOWS_PER_STATE)
 
     def labelled(self, without: Iterable[Range] = ()) -> list[Stretch]:
@@ -129,7 +132,7 @@ class Sampler:
         budget = min(max_windows * self._window, MAX_VALUES // len(self.layout.channels))
         if length(ranges) > budget:
             ranges = intersect(ranges, self._choose(ranges, budget))
-        by_word = intersect(ranges, self._confirmed), subtract(ranges, self._confirmed)
+        by_confirmation = intersect(ranges, self._confirmed), subtract(ranges, self._confirmed)
         return [
             Stretch(
                 part.recording,
@@ -137,17 +140,17 @@ class Sampler:
                 self._samples(part),
                 state,
                 order=self._order[part.recording],
-                confirmed=own is by_word[0],
-                repairs_since=len(self._eras) - 1 - number,
+                confirmed=own is by_confirmation[0],
+                repairs_since=len(self._repair_periods) - 1 - number,
             )
-            for number, era in enumerate(self._eras)
-            for own in by_word
-            for part in intersect(own, era)
+            for number, period in enumerate(self._repair_periods)
+            for own in by_confirmation
+            for part in intersect(own, period)
             if part.stop - part.start >= self._window
         ]
 
     def _choose(self, ranges: list[Range], budget: int) -> list[Range]:
-        """Whole check-ups; then half the rest evenly over time, and half as unlike as can be.
+        """Choose whole check-ups, then fill the budget half evenly over time and half by diversity.
 
         Most of a printer's hours are alike, so an even choice alone would miss a rare state.
         """
@@ -163,17 +166,18 @@ class Sampler:
             return chosen
         count = (budget - length(chosen)) * len(pieces) // length(pieces)
         probed = _evenly(pieces, _MAX_PROBES)
-        summaries = [summarise(self._samples(_middle(p)), self.layout.channels) for p in probed]
-        unlike = [probed[index] for index in pick_diverse(summaries, count // 2)]
+        probes = (self._samples(middle(piece, _PROBE_SAMPLES)) for piece in probed)
+        summaries = [summarise(probe, self.layout.channels) for probe in probes]
+        diverse = [probed[index] for index in pick_diverse(summaries, count // 2)]
         spent = length(chosen)
-        for piece in dict.fromkeys([*unlike, *_evenly(pieces, count - len(unlike))]):
+        for piece in dict.fromkeys([*diverse, *_evenly(pieces, count - len(diverse))]):
             spent += piece.stop - piece.start
             if spent <= budget:
                 chosen.append(piece)
         return union(chosen)
 
     def _choose_checkups(self, ranges: list[Range], budget: int) -> list[Range]:
-        """First those that baselines are made from, the newest repair's first; then evenly."""
+        """Choose confirmed check-ups, then each baseline's (newest first), then others evenly."""
         by_recording = grouped(ranges)
         checkups = [
             own
@@ -185,8 +189,8 @@ class Sampler:
             )
         ]
         first = [own for own in checkups if intersect(own, self._confirmed)][::-1]
-        for era in reversed(self._eras):
-            begun = set(intersect([own[0] for own in checkups], era))
+        for period in reversed(self._repair_periods):
+            begun = set(intersect([own[0] for own in checkups], period))
             first += [own for own in checkups if own[0] in begun][:FOUNDERS]
         count = budget * len(checkups) // max(sum(map(length, checkups)), 1)
         chosen: list[Range] = []
@@ -199,31 +203,26 @@ class Sampler:
         return self._rig.samples.read(part).take(self._columns[part.recording], axis=1)
 
 
-def _eras(
+def _repair_periods(
     repairs: Sequence[tuple[str, int]], recordings: Sequence[StoredRecording]
 ) -> list[list[Range]]:
-    """All sample numbers, divided where each repair's baseline starts."""
-    eras: list[list[Range]] = [[]]
+    """Divide all sample numbers into the periods between repairs."""
+    periods: list[list[Range]] = [[]]
     for recording in recordings:
         reached = 0
         for start in sorted(start for name, start in repairs if name == recording.id):
-            eras[-1].append(Range(recording.id, reached, start))
-            eras.append([])
+            periods[-1].append(Range(recording.id, reached, start))
+            periods.append([])
             reached = start
-        eras[-1].append(Range(recording.id, reached, 2**53))
-    return eras
+        periods[-1].append(Range(recording.id, reached, 2**53))
+    return periods
 
 
 def _evenly(pieces: list[_T], count: int) -> list[_T]:
-    """Counted from the newest, which is always among them."""
+    """Choose `count` evenly spaced pieces, always including the newest."""
     if count >= len(pieces):
         return pieces
     return [pieces[-1 - step * len(pieces) // count] for step in range(count)]
-
-
-def _middle(piece: Range) -> Range:
-    start = max(piece.start, (piece.start + piece.stop - _PROBE_SAMPLES) // 2)
-    return Range(piece.recording, start, min(start + _PROBE_SAMPLES, piece.stop))
 
 
 def columns_of(recording: StoredRecording) -> set[tuple[str, str]]:
@@ -232,6 +231,10 @@ def columns_of(recording: StoredRecording) -> set[tuple[str, str]]:
 
 def rates_agree(a_hz: float | None, b_hz: float | None) -> bool:
     return same_rate(a_hz, b_hz) if a_hz and b_hz else a_hz == b_hz
+
+
+def rate_in_words(rate_hz: float | None) -> str:
+    return f"{rate_hz:g} Hz" if rate_hz else "an unknown rate"
 
 
 def labels_with(rig: Rig, repair: Sequence[Range]) -> dict[str, list[Range]]:

@@ -1,1 +1,1 @@
-"""The whole product on one machine, with a simulated printer."""
+"""Runs the whole product on one machine, with a simulated printer."""

@@ -52,7 +52,7 @@ def initialise(
     notify: Sequence[str] = (),
     now: datetime | None = None,
 ) -> Enrolment:
-    """Safe to repeat: data, keys, passwords and the owner's edits all stay.
+    """This is safe to repeat: data, keys, passwords and the owner's edits are all kept.
 
     `pi` is the address of a broker for us to configure; `existing` is one that runs already.
     `notify` are notification addresses to add for the named rig, or else for all.
@@ -127,7 +127,7 @@ def _choose_broker(before: Settings | None, pi: str | None, existing: Broker | N
 
 
 def _check_host(host: str) -> None:
-    """Before anything is written: settings that cannot be read would lock the owner out."""
+    """Check this before writing anything, as unreadable settings would lock the owner out."""
     with suppress(UnicodeError):
         if len(host.encode("idna")) <= _LONGEST_HOST:
             return
@@ -135,7 +135,7 @@ def _check_host(host: str) -> None:
 
 
 def _write_config(rig: Rig, moved: bool, beside_broker: bool, notify: Sequence[str]) -> Config:
-    """Only the key and the broker are ours to set; the rest of the file is the owner's."""
+    """Set the rig's name, public key and broker. The rest of the file is the owner's to edit."""
     settings, path = rig.workspace.settings, rig.config_path
     text = read_config_text(path) if path.exists() else ""
     old = parse_config(text, str(path)).broker

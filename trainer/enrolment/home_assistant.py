@@ -54,6 +54,6 @@ def _home_assistant_login(broker: Broker, configs: Sequence[Config]) -> Login:
 
 
 def _password(broker: Broker, username: str) -> str:
-    """It follows from the workstation's, so that running `init` again changes nothing."""
+    """Derive it from the workstation's password, so that running `init` again changes nothing."""
     assert broker.password is not None
     return hmac.new(broker.password.encode(), username.encode(), "sha256").hexdigest()[:32]

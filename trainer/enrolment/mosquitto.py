@@ -1,4 +1,4 @@
-"""The folder that sets up Mosquitto: TLS, a login for each party, and what each may touch."""
+"""Writes Mosquitto's configuration folder: TLS, a login for each client, and its access list."""
 
 import base64
 import hashlib
@@ -13,7 +13,7 @@ from trainer.store.workspace import write_secret
 
 TO_RIG = (Leaf.STORED, Leaf.COMMAND, Leaf.MANIFEST, Leaf.CHUNK)
 FROM_RIG = tuple(leaf for leaf in Leaf if leaf not in TO_RIG)
-_ROUNDS = 101  # Mosquitto's own; the passwords are random, so more would add nothing.
+_ROUNDS = 101  # Mosquitto's default. The passwords are random, so more rounds would add nothing.
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,8 @@ def _login(broker: Broker, rig: str, reads: Sequence[Leaf], writes: Sequence[Lea
 
 
 def _hashed(password: str) -> str:
-    """As `mosquitto_passwd` writes it, which the workstation need not have."""
-    # The salt follows from the password, itself random, so an unchanged login is unchanged text.
+    """Hash a password as `mosquitto_passwd` does, since the workstation may lack that tool."""
+    # The salt is derived from the random password, so an unchanged login gives an unchanged file.
     salt = hashlib.sha256(b"salt" + password.encode()).digest()[:12]
     digest = hashlib.pbkdf2_hmac("sha512", password.encode(), salt, _ROUNDS)
     return f"$7${_ROUNDS}${base64.b64encode(salt).decode()}${base64.b64encode(digest).decode()}"

@@ -16,7 +16,7 @@ DRAWN_PER_STATE = 300
 
 
 def draw(evaluation: Evaluation, features: ArrayLike, truth: ArrayLike) -> "Figure":
-    """Confusion, ROC, and `features` (a row a window) by their true state. Needs no display."""
+    """Draw the confusion matrix, ROC curves and `features` (a row per window), with no display."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(17, 5.5), layout="constrained")

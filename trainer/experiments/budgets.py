@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from itertools import product
 
+from trainer.experiments.comparison_methods import Tuning
 from trainer.experiments.published import GRID, GRID_ROUNDS
-from trainer.experiments.rivals import Tuning
 
 
 @dataclass(frozen=True)
@@ -12,9 +12,9 @@ class Effort:
     passes: int
     """Epochs of each stage of a network that is trained from scratch."""
     updates: int | None
-    """Batches after the first network. None is the paper's way: from scratch in every round."""
+    """Batches after the first network. None trains from scratch in every round, as in the paper."""
     tunings: tuple[Tuning, ...]
-    """What each rival may choose from."""
+    """The hyperparameter settings that each comparison method chooses from."""
     grid_layers: tuple[tuple[int, ...], ...] = tuple(GRID)
     grid_rounds: tuple[int, ...] = GRID_ROUNDS
 
@@ -22,7 +22,7 @@ class Effort:
         if self.updates is None:
             return (
                 f"Every round trains a new network, {self.passes} epochs for each stage, as in "
-                f"the paper. The rivals get {self.passes} epochs' worth of batches."
+                f"the paper. The comparison methods get {self.passes} epochs' worth of batches."
             )
         return (
             f"Every method starts from a network trained on the labelled windows, {self.passes} "

@@ -15,7 +15,7 @@ _TIMEOUT_S = 30
 
 
 def fetch(folder: Path, state: str, load: int, source: str) -> None:
-    """A file gets its place in `folder` only once it has been read as that state's recording."""
+    """Download one file. It is moved into `folder` only once it reads as the right recording."""
     path = cwru.file_path(folder, state, load)
     url = f"{source.rstrip('/')}/{path.name}"
     if not url.startswith(("http://", "https://")):
@@ -31,7 +31,7 @@ def fetch(folder: Path, state: str, load: int, source: str) -> None:
 
 
 def _attempt(url: str, scratch: Path, state: str, load: int) -> str | None:
-    """What went wrong, if anything did."""
+    """Try one download, and return what went wrong, or None."""
     try:
         with urllib.request.urlopen(url, timeout=_TIMEOUT_S) as response:
             content = response.read(LARGEST_BYTES + 1)

@@ -1,7 +1,7 @@
 """One fit of one method of the SSDL paper, as a job. Each gives its scores round by round.
 
 A result holds `test`, `accu` (equation 9) and, for self-training, `accs` (equation 10), in
-percent. The first entry is the network of the labelled windows alone, which is BFS.
+percent. The first entry is for the network trained on the labelled windows alone, which is BFS.
 """
 
 import math
@@ -19,7 +19,7 @@ from torch.nn import functional
 
 from firmware_protocol.arrays import Float32Array, IndexArray
 from firmware_protocol.channels import CHANNELS
-from trainer.experiments import cwru, printer_tasks, rivals, tasks
+from trainer.experiments import comparison_methods, cwru, printer_tasks, tasks
 from trainer.experiments.published import PaperSetting
 from trainer.experiments.study import Result
 from trainer.learning import paper
@@ -32,7 +32,7 @@ PRINTER_MOTION = "checkup"
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A task as the paper's network sees it. Equal only to itself, so that it can key a cache."""
+    """A task as the paper's network sees it. It compares by identity, so it can key a cache."""
 
     data: Data
     truth: IndexArray
@@ -59,7 +59,7 @@ class Problem:
 
 
 def _without_levels(X: Float32Array) -> Float32Array:
-    """A window's mean and the wrap of its yaw tell the day, and would mislead the network."""
+    """Remove each window's mean and unwrap its yaw, which would identify the recording's day."""
     X, yaw = X.copy(), CHANNELS.index("yaw")
     X[:, yaw] = np.unwrap(X[:, yaw], period=360)
     return np.asarray(X - X.mean(axis=2, keepdims=True))
@@ -73,20 +73,22 @@ def _problem(data: Path, dataset: str, seed: int, labels: int) -> Problem:
 
 
 @lru_cache(maxsize=4)
-def _labels_alone(problem: Problem, hidden: tuple[int, ...], passes: int, seed: int) -> SSAESoftmax:
-    """Where every method starts. Callers copy it."""
+def _supervised_network(
+    problem: Problem, hidden: tuple[int, ...], passes: int, seed: int
+) -> SSAESoftmax:
+    """Train the supervised network that every method starts from. Callers must copy it."""
     data = problem.data
     labelled = Data(data.inputs[data.labelled], data.labels[data.labelled])
     return self_train(labelled, paper.ssdl(FromScratch(hidden, passes), 0), seed)[0]
 
 
 @dataclass(frozen=True, kw_only=True)
-class _CarryingOn(FromScratch):
-    """The reduced budget: each round fine-tunes the last one's network, and pre-trains nothing."""
+class _FineTuning(FromScratch):
+    """The reduced budget: each round fine-tunes the previous network, with no pre-training."""
 
     first: SSAESoftmax
     updates: int
-    """In each round."""
+    """The number of batches in each round."""
 
     def __call__(
         self, data: Data, this: Round, previous: SSAESoftmax | None, generator: torch.Generator
@@ -98,7 +100,7 @@ class _CarryingOn(FromScratch):
         optimiser = self._optimiser(previous.parameters())
         batches = islice(epochs(len(rows), self.batch, self.updates, generator), self.updates)
         for done, batch in enumerate(batches):
-            # A round this short would otherwise end on the noise of its last few batches.
+            # The rate decays, or a round this short would end on the noise of its last batches.
             optimiser.param_groups[0]["lr"] = self.learning_rate * (1 - done / self.updates)
             descend(optimiser, functional.cross_entropy(previous(inputs[batch]), targets[batch]))
         return previous
@@ -109,8 +111,8 @@ def _learner(
 ) -> FromScratch:
     if updates is None:
         return FromScratch(hidden, passes)
-    first = _labels_alone(problem, tuple(hidden), passes, seed)
-    return _CarryingOn(hidden, first=first, updates=updates)
+    first = _supervised_network(problem, tuple(hidden), passes, seed)
+    return _FineTuning(hidden, first=first, updates=updates)
 
 
 def self_training(
@@ -150,21 +152,21 @@ def fit(
     setting: PaperSetting,
     passes: int,
     updates: int | None,
-    tuning: rivals.Tuning | None = None,
+    tuning: comparison_methods.Tuning | None = None,
 ) -> Result:
     problem = _problem(data, dataset, seed, labels)
     result: Result = {}
     if method == "BSU":
         learner = _learner(problem, setting.hidden, passes, updates, seed)
         everything = Round(1, problem.data.pool, problem.truth[problem.data.pool])
-        first = deepcopy(learner.first) if isinstance(learner, _CarryingOn) else None
+        first = deepcopy(learner.first) if isinstance(learner, _FineTuning) else None
         generator = torch.Generator().manual_seed(seed)
         problem.score(learner(problem.data, everything, first, generator), result)
     elif tuning is not None:
-        network = deepcopy(_labels_alone(problem, setting.hidden, passes, seed))
+        network = deepcopy(_supervised_network(problem, setting.hidden, passes, seed))
         problem.score(network, result)
         updates = updates or passes * len(problem.truth) // FromScratch.batch
-        rivals.train(
+        comparison_methods.train(
             method, network, problem.data, tuning, updates, seed, lambda n: problem.score(n, result)
         )
     else:

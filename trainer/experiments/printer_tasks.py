@@ -34,7 +34,7 @@ _MOVING_G = 0.03
 def printer(
     seed: int, name: str = "pd4", labels: int = 10, motion: str = "circle", one_day: bool = False
 ) -> Task:
-    """Of each state, `labels` labelled and 300 unlabelled windows, and 410 from other days.
+    """For each state: `labels` labelled windows, 300 unlabelled, and 410 test ones from other days.
 
     With `one_day`, as in the paper, a state's windows all come from one recording, and the
     recordings share a day. That flatters every method.
@@ -72,7 +72,7 @@ def _recording(seed: int, state: str, motion: str, number: int | None, count: in
     while len(windows) < count:
         more = cut(to_units(run.read(WINDOW * (count - len(windows)))).T, WINDOW)
         if motion == "checkup":
-            # It pauses between its figures, and a still printer shows no state.
+            # The check-up pauses between stroke patterns, and a resting printer shows no fault.
             more = more[more[:, :3].std(axis=2).max(axis=1) > _MOVING_G]
         windows = np.concatenate([windows, more])
     return windows

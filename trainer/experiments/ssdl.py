@@ -6,8 +6,8 @@ import numpy as np
 
 from trainer.experiments import cwru, fits, published, ssdl_plots
 from trainer.experiments.budgets import EFFORTS
+from trainer.experiments.comparison_methods import COMPARISON_METHODS, Tuning
 from trainer.experiments.published import SETTINGS, VARIANTS, PaperSetting
-from trainer.experiments.rivals import RIVALS, Tuning
 from trainer.experiments.ssdl_plots import Runs, best, last, title
 from trainer.experiments.study import FitJob, Study, spread, table
 
@@ -51,7 +51,7 @@ def _variants(study: Study, datasets: Sequence[str]) -> dict[tuple[str, str], Ru
 
 def _comparison_runs(study: Study, datasets: Sequence[str]) -> dict[tuple[str, str], Runs]:
     choices: dict[str, Sequence[Tuning | None]] = {"SSDL": [None], "BSU": [None]}
-    choices |= dict.fromkeys(RIVALS, EFFORTS[study.budget].tunings)
+    choices |= dict.fromkeys(COMPARISON_METHODS, EFFORTS[study.budget].tunings)
     jobs = {
         (dataset, method, seed, tuning): _job(study, method, dataset, seed, tuning=tuning)
         for dataset in datasets
@@ -62,7 +62,7 @@ def _comparison_runs(study: Study, datasets: Sequence[str]) -> dict[tuple[str, s
     results = study.run("Table 6", jobs)
     runs: dict[tuple[str, str], Runs] = {
         (dataset, method): [
-            # The pool's hidden labels choose a rival's tuning. Test labels never do.
+            # The pool's hidden labels choose each method's hyperparameters. Test labels never do.
             max((results[dataset, method, seed, t] for t in tunings), key=lambda r: r["accu"][-1])
             for seed in study.seeds
         ]
@@ -102,10 +102,11 @@ def _published(dataset: str, method: str) -> str:
 def comparison(study: Study, datasets: Sequence[str]) -> list[str]:
     runs = _comparison_runs(study, datasets)
     return [
-        "## Table 6: SSDL, its rivals and its baselines",
+        "## Table 6: SSDL, the comparison methods and the baselines",
         "The paper's figure is in brackets. BFS learns from the labelled windows alone, and BSU "
-        "from all training windows with their true labels. Tunings tried for each rival: "
-        f"{len(EFFORTS[study.budget].tunings)}, chosen by accuracy on the unlabelled windows.",
+        "from all training windows with their true labels. Settings tried for each of MixMatch, MT "
+        f"and LTI: {len(EFFORTS[study.budget].tunings)}, chosen by accuracy on the unlabelled "
+        "windows.",
         *_both_scores(runs, datasets, published.METHODS, _published),
         study.plot(ssdl_plots.bars(runs, datasets, published.METHODS), "table6", "Table 6"),
     ]
@@ -160,7 +161,7 @@ def label_counts(study: Study, datasets: Sequence[str]) -> list[str]:
         for name, score in (("honest", last), ("best round on test", best))
     ]
     return [
-        "## Figure 8: SSDL by labelled windows a state",
+        "## Figure 8: SSDL by the number of labelled windows for each state",
         table(["Data set", "Score", *map(str, counts)], rows),
         study.plot(ssdl_plots.label_counts(runs), "labels", "Figure 8"),
     ]

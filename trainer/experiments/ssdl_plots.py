@@ -1,4 +1,4 @@
-"""The SSDL experiments' scores and pictures. Runs are the results of one job, a seed each."""
+"""The SSDL experiments' scores and plots. `Runs` are the results of one job, one for each seed."""
 
 from collections.abc import Mapping, Sequence
 
@@ -23,7 +23,7 @@ def best(runs: Runs) -> list[float]:
 
 
 def mean_curve(runs: Runs, name: str) -> NDArray[np.float64]:
-    """By round. NaN where no seed has a value."""
+    """The mean over seeds for each round. It is NaN where no seed has a value."""
     values = np.ma.masked_invalid(np.array([run[name] for run in runs], dtype=float))
     return np.asarray(values.mean(axis=0).filled(np.nan))
 
@@ -75,7 +75,7 @@ def rounds(runs: Mapping[tuple[str, str], Runs], datasets: Sequence[str]) -> Fig
 
 def label_counts(runs: Mapping[str, Sequence[Runs]]) -> Figure:
     figure, counts = Figure(figsize=(9, 4), layout="constrained"), published.LABEL_COUNTS
-    axes = figure.add_subplot(xlabel="labelled windows a state", ylabel="percent right")
+    axes = figure.add_subplot(xlabel="labelled windows for each state", ylabel="percent right")
     for number, (dataset, groups) in enumerate(runs.items()):
         name, colour = title(dataset), f"C{number}"
         for score, line, kind in ((last, "o-", "honest"), (best, ":", "best round on test")):

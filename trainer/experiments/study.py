@@ -25,8 +25,9 @@ Key = TypeVar("Key")
 
 
 class FitJob:
-    """`function(data, **settings)`: a function of a module, with settings and a result that JSON
-    can hold. Jobs with the same function and settings are one job, and run once.
+    """The call `function(data, **settings)`. Jobs with equal function and settings run only once.
+
+    `function` must be defined at module level, and its settings and result must be valid JSON.
     """
 
     def __init__(self, function: Callable[..., Result], **settings: object) -> None:
@@ -105,14 +106,14 @@ class Study:
 def _call(job: FitJob, data: Path) -> tuple[str, Result]:
     import torch
 
-    # The fits are small and many: a thread each is fastest, and gives the same sums everywhere.
+    # The fits are small and many, so one thread each is fastest. It also makes them reproducible.
     torch.set_num_threads(1)
     return job.key, job.function(data, **job.settings)
 
 
 @contextmanager
 def workers(processes: int, scheduler: str | None = None) -> Iterator[None]:
-    """Within this, jobs run on local processes (-1 is one a core) or on a Dask cluster."""
+    """In this context, jobs run on local processes (-1 is one for each core) or a Dask cluster."""
     if scheduler is None:
         with joblib.parallel_config("loky", n_jobs=processes):
             yield

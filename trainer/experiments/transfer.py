@@ -15,7 +15,7 @@ from firmware_protocol.arrays import Float32Array, Float64Array, IndexArray
 from trainer.experiments import cwru, transfer_plots
 from trainer.experiments.study import FitJob, Result, Study, spread, table
 from trainer.transfer.classifier import TransferClassifier
-from trainer.transfer.description import LogScale
+from trainer.transfer.extractor import LogScale
 from trainer.transfer.features import EEMDFeatures
 from trainer.transfer.methods import PaperMethod, one_against_rest_svm
 from trainer.transfer.tca import TCA
@@ -40,7 +40,7 @@ def states_in(data: Path) -> tuple[str, ...]:
 def windows(
     data: Path, states: Sequence[str], load: int, step: int
 ) -> tuple[Float32Array, IndexArray]:
-    """State after state, each in order of time."""
+    """Return the windows and their labels, grouped by state and in order of time."""
     parts = [cwru.cut(cwru.read(data / "cwru", s, load)[:, :SAMPLES], WINDOW, step) for s in states]
     return np.concatenate(parts), np.repeat(np.arange(len(parts)), [len(part) for part in parts])
 
@@ -54,18 +54,18 @@ def statistics(
 
 
 def run_pair(data: Path, states: list[str], pair: list[int], step: int, seed: int) -> Result:
-    """As in the paper, four fifths of the source teach, and a fifth of the target is scored."""
+    """As in the paper, train on four fifths of the source and score a fifth of the target."""
     (source, labels), (target, truth) = (windows(data, states, load, step) for load in pair)
-    taught, scored = _early(labels), ~_early(truth)
-    source, labels, target, truth = source[taught], labels[taught], target[scored], truth[scored]
+    train, scored = _training_rows(labels), ~_training_rows(truth)
+    source, labels, target, truth = source[train], labels[train], target[scored], truth[scored]
     known, new = (statistics(data, tuple(states), load, step, seed) for load in pair)
-    scale = LogScale(np.vstack([known[taught], new[scored]]))
+    scale = LogScale(np.vstack([known[train], new[scored]]))
 
     scores = {}
     for name in (*SVMS, *FORESTS):
         a, b = source[:, 0].astype(float), target[:, 0].astype(float)
         if "EEMD" in name:
-            a, b = scale(known[taught]), scale(new[scored])
+            a, b = scale(known[train]), scale(new[scored])
         forest = RandomForestClassifier(random_state=seed)
         tca = TCA("linear") if "TCA" in name else None
         method = PaperMethod(tca, one_against_rest_svm() if name in SVMS else forest)
@@ -77,7 +77,7 @@ def run_pair(data: Path, states: list[str], pair: list[int], step: int, seed: in
     return {"truth": truth.tolist(), **{name: s.round(5).tolist() for name, s in scores.items()}}
 
 
-def _early(labels: IndexArray) -> NDArray[np.bool_]:
+def _training_rows(labels: IndexArray) -> NDArray[np.bool_]:
     place = np.arange(len(labels)) - np.searchsorted(labels, labels)
     return np.asarray(place < TRAINING_SHARE * np.bincount(labels)[labels])
 

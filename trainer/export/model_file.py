@@ -1,4 +1,4 @@
-"""A torch module and its card as the bytes of one ONNX file, checked against torch."""
+"""Exports a torch module and its model card as one ONNX file, and checks it against torch."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ OUTPUTS = (model_file.PROBABILITIES, model_file.FAMILIARITY, model_file.FEATURES
 CARD_WINDOWS = 3
 CHECKED_WINDOWS = 32
 TOLERANCE = 5e-3
-"""Half of what a rig allows when it replays the test windows."""
+"""This is half of the error that a rig allows when it replays the test windows."""
 
 
 def export_onnx(
@@ -49,7 +49,7 @@ def with_card(
     outputs: Sequence[str],
     other_inputs: dict[str, Float32Array],
 ) -> bytes:
-    """The model file, with these test windows and the graph's answer to each on its card."""
+    """Return the model file, with these test windows and the graph's outputs on its card."""
     session = open_session(model.SerializeToString())
     tests = []
     for window in windows:
@@ -68,7 +68,7 @@ def with_card(
 
 
 def _probes(windows: Float32Array) -> Float32Array:
-    """Two real windows, a resting one, more real ones, and zeros."""
+    """The windows to check the export on: two real ones, a resting one, more real ones, zeros."""
     real = windows[np.linspace(0, len(windows) - 1, CHECKED_WINDOWS).astype(int)]
     # Rounding shows most where a channel is constant and large.
     resting = np.broadcast_to(real[:1, :, :1], real[:1].shape)

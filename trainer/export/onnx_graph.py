@@ -1,4 +1,4 @@
-"""A torch module as an ONNX graph, by way of `torch.export`.
+"""Converts a torch module to an ONNX graph, by way of `torch.export`.
 
 `torch.onnx.export` traces a module twice with symbolic sizes and builds its registry of operators
 on every call, which takes four times as long as training. So a program that has only the plain
@@ -161,7 +161,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "select.int": lambda g, x, dim, index: g.op("Gather", x, _ints(index), axis=dim),
     "index.Tensor": _index,
 }
-"""By ATen's name. Each takes the builder and then the ATen operator's own arguments."""
+"""Translators by ATen name. Each takes the builder and then the ATen operator's own arguments."""
 _RESHAPES = {"flatten.using_ints", "reshape.default", "unsqueeze.default", "view.default"}
 
 

@@ -1,1 +1,1 @@
-"""The workstation's side of MQTT: it collects from rigs, asks things of them and sends models."""
+"""The workstation's side of MQTT: it collects from rigs, and sends them commands and models."""

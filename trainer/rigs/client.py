@@ -1,4 +1,4 @@
-"""The workstation on the broker: it hears the rigs, asks things of them, and delivers models."""
+"""The workstation's MQTT client: it receives from the rigs, and sends commands and models."""
 
 import queue
 import secrets
@@ -40,7 +40,7 @@ T = TypeVar("T")
 class RigClient:
     """Use as a context manager, or `start` it to keep trying a broker that is down.
 
-    Only with `collect` does it take samples off the rigs, and only with `deliver` send models.
+    It collects the rigs' samples only if `collect` is set, and sends models only if `deliver` is.
     """
 
     def __init__(
@@ -58,17 +58,17 @@ class RigClient:
         self.connection = Connection(
             workspace.settings.broker,
             subscriptions=[self._topics.of(EVERY_RIG, leaf) for leaf in leaves],
-            on_message=self._hear,
+            on_message=self._on_message,
         )
         self._leaves = leaves
         self._on_alert = on_alert
         self._collector = Collector(workspace)
-        self._courier = ModelPublisher(workspace, self._publish) if deliver else None
+        self._publisher = ModelPublisher(workspace, self._publish) if deliver else None
         self._inbox: queue.Queue[Delivery] = queue.Queue(_MAX_WAITING)
         self._online: set[str] = set()
         self._states: dict[str, State] = {}
         self._replies: dict[tuple[str, str | None], Reply | None] = {}
-        self._news = threading.Condition()
+        self._updated = threading.Condition()
         self._closing = threading.Event()
         self._worker = threading.Thread(target=self._work, name="rig client", daemon=True)
 
@@ -92,16 +92,16 @@ class RigClient:
         self.close()
 
     def wait(self, condition: Callable[[], T], timeout_s: float) -> T:
-        """Until the condition is true or the time is up; returns what it gave last."""
+        """Wait until the condition is true or the time is up, and return its last value."""
         deadline = time.monotonic() + timeout_s
         while not (result := condition()) and (left := deadline - time.monotonic()) > 0:
             stop_if_cancelled()
-            with self._news:
-                self._news.wait(min(left, _TICK_S))
+            with self._updated:
+                self._updated.wait(min(left, _TICK_S))
         return result
 
     def state(self, rig: str) -> State | None:
-        """None unless the rig is online now."""
+        """The rig's state, or None if it is not online now."""
         return self._states.get(rig) if self.connection.connected and rig in self._online else None
 
     def require_state(self, rig: Rig) -> State:
@@ -144,12 +144,12 @@ class RigClient:
     def _publish(self, rig: str, leaf: Leaf, payload: bytes) -> None:
         self.connection.publish(self._topics.of(rig, leaf), payload)
 
-    def _hear(self, topic: str, payload: bytes, _retained: bool) -> None:
+    def _on_message(self, topic: str, payload: bytes, _retained: bool) -> None:
         source = self._topics.parse(topic)
         if source is None or source[1] not in self._leaves:
             return
-        # An oversized payload is cut to one that is still refused, and a full inbox only delays:
-        # rigs resend all that we have not acknowledged.
+        # An oversized payload is cut to a size that is still refused. Dropping a message when the
+        # inbox is full only delays it, because rigs resend all that we have not acknowledged.
         with suppress(queue.Full):
             self._inbox.put_nowait((*source, payload[: MAX_MESSAGE_BYTES + 1]))
 
@@ -159,17 +159,17 @@ class RigClient:
             try:
                 self._store(deliveries)
             except Exception as error:  # A full disk must not end the MQTT client.
-                self._collector.complain(error)
+                self._collector.log_once(error)
             for delivery in deliveries:
-                with suppress(RigwatchError):  # The collector has complained of it.
-                    self._note(*delivery)
+                with suppress(RigwatchError):  # The collector has logged it.
+                    self._update_live_state(*delivery)
             try:
-                if self._courier is not None:
-                    self._courier.work(self.state, time.monotonic())
+                if self._publisher is not None:
+                    self._publisher.work(self.state, time.monotonic())
             except Exception as error:
-                self._collector.complain(error)
-            with self._news:
-                self._news.notify_all()
+                self._collector.log_once(error)
+            with self._updated:
+                self._updated.notify_all()
 
     def _take(self) -> list[Delivery]:
         deliveries = []
@@ -184,14 +184,14 @@ class RigClient:
             for rig, stored in self._collector.store(deliveries).items():
                 self._publish(rig, Leaf.STORED, encode(stored))
 
-    def _note(self, rig: str, leaf: Leaf, payload: bytes) -> None:
+    def _update_live_state(self, rig: str, leaf: Leaf, payload: bytes) -> None:
         if leaf in (Leaf.SAMPLES, Leaf.JOURNAL) or not self.workspace.has_rig(rig):
             return
         if leaf is Leaf.AVAILABILITY:
             (self._online.add if payload == ONLINE else self._online.discard)(rig)
         elif leaf is Leaf.STATE:
             self._states[rig] = state = decode(payload, State)
-            # The state also holds any alert whose own message came while we were away.
+            # The state also lists any alert whose own message was sent while we were disconnected.
             for alert in state.alerts:
                 self._on_alert(rig, alert)
         elif leaf is Leaf.ALERT:

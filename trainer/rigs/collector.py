@@ -1,4 +1,4 @@
-"""Stores what rigs send, and says what is stored only once it is on the disk."""
+"""Stores what rigs send, and acknowledges it only once it is on the disk."""
 
 import logging
 from collections import defaultdict
@@ -25,16 +25,16 @@ log = logging.getLogger(__name__)
 Delivery = tuple[str, Leaf, bytes]
 """A rig's name, the topic's leaf and the payload."""
 
-_MAX_COMPLAINTS = 1000
+_MAX_LOGGED = 1000
 
 
 class Collector:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._complaints: set[str] = set()
+        self._logged: set[str] = set()
 
     def store(self, deliveries: Sequence[Delivery]) -> dict[str, Stored]:
-        """One commit for all. Returns each rig's acknowledgement; a bad message gets none.
+        """Store all in one commit, and return each rig's acknowledgement. A bad message gets none.
 
         If the store fails, the rigs' states and alerts are held in memory, so that they still show.
         """
@@ -62,22 +62,22 @@ class Collector:
                 except StoreError:
                     raise
                 except RigwatchError as error:
-                    self.complain(error, name)
+                    self.log_once(error, name)
         return {
             name: Stored(tuple(ranges[name]), tuple(entries[name]))
             for name in ranges
             if ranges[name] or entries[name]
         }
 
-    def complain(self, error: Exception, rig: str | None = None) -> None:
-        """Rigs resend whatever is not acknowledged, so each complaint is logged only once."""
+    def log_once(self, error: Exception, rig: str | None = None) -> None:
+        """Rigs resend whatever is not acknowledged, so each error is logged only once."""
         text = f"{rig}: {error}" if rig else str(error)
-        if text not in self._complaints and len(self._complaints) < _MAX_COMPLAINTS:
-            self._complaints.add(text)
+        if text not in self._logged and len(self._logged) < _MAX_LOGGED:
+            self._logged.add(text)
             log.warning("%s", text, exc_info=None if isinstance(error, RigwatchError) else error)
 
     def _rig(self, name: str) -> Rig:
-        # It may be another workspace's, and an acknowledgement from us would cost that its samples.
+        # The rig may belong to another workspace, which would lose any samples that we acknowledge.
         if not self._workspace.has_rig(name):
             raise RigwatchError(
                 f"not a rig of this workspace, so ignored; enrol it: `rigwatch init --rig {name}`"

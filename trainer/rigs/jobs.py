@@ -1,4 +1,4 @@
-"""Long work for a rig, done in the background, one piece at a time, with progress and a cancel."""
+"""Background jobs, one at a time for each rig, that report progress and can be cancelled."""
 
 import logging
 import threading
@@ -28,7 +28,7 @@ class Cancelled(Exception):
 
 
 def stop_if_cancelled() -> None:
-    """What Ctrl-C is to a command, for code that waits. Outside a job it does nothing."""
+    """Raise `Cancelled` if the current job was cancelled. Outside a job this does nothing."""
     if (event := _cancelled.get()) is not None and event.is_set():
         raise Cancelled
 
@@ -40,11 +40,11 @@ class Job(msgspec.Struct, kw_only=True):
     status: Literal["running", "done", "failed", "cancelled", "interrupted"] = "running"
     share: float = 0.0
     text: str = "Starting"
-    """What is going on, or in the end how it went."""
+    """The current step while the job runs, and its outcome afterwards."""
     loosened: str | None = None
     """The state that the owner put the printer into, and must put right however the job ends."""
     proves_tight: bool = False
-    """Whether its success shows that all has been put right."""
+    """Whether the job's success shows that every part is tight again."""
     began_at: float = 0.0
     takes_s: float | None = None
     """How long it should take, where that is known beforehand."""
@@ -83,7 +83,7 @@ class Jobs:
             if (other := self._latest.get(rig)) and other.status == "running":
                 raise RigwatchError(f"rig {rig} is busy ({other.title}); wait, or cancel that")
             job = self._latest[rig] = Job(
-                number=time.time_ns() // 1000,  # A page may outlast a restart, so none repeats.
+                number=time.time_ns() // 1000,  # It stays unique for a page open across a restart.
                 kind=kind,
                 title=title,
                 loosened=loosened,

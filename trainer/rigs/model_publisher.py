@@ -1,4 +1,4 @@
-"""Carries each waiting model to its rig, again and again, until the rig answers."""
+"""Publishes each queued model to its rig, and repeats it until the rig answers."""
 
 import logging
 from collections.abc import Callable
@@ -59,7 +59,7 @@ class ModelPublisher:
 
 
 def _is_blank(state: State) -> bool:
-    """A rig that was never sent anything, as after its SD card was reflashed."""
+    """Whether the rig has never received a model, as after its SD card was reflashed."""
     return state.model is None and state.sequence == 0 and state.outcome is None
 
 
@@ -69,9 +69,9 @@ def _advance(rig: Rig, state: State) -> Push:
     push = pushes[0]
     if push.status != "waiting":
         accepted = next((old for old in pushes if old.status == "accepted"), None)
-        heard = rig.journal.heard().state
-        # Another process may have heard a later state than ours.
-        if accepted is None or heard != state:
+        stored = rig.journal.last_contact().state
+        # Another process may have received a later state than ours.
+        if accepted is None or stored != state:
             return push
         log.info("%s has lost its model: sending %s again", rig.name, accepted.version)
         push = rig.models.queue_push(accepted.version, "restore")
@@ -86,7 +86,7 @@ def _advance(rig: Rig, state: State) -> Push:
     elif push.sequence is None or push.sequence <= state.sequence:
         # The rig's own number counts too: a restored workspace may be behind it.
         used = max(state.sequence, *(old.sequence or 0 for old in pushes))
-        # A refusal may bear a number that the rig never took, and must not pass for this answer.
+        # Skip a number that the rig has refused, or that refusal would pass for this push's answer.
         used += outcome is not None and outcome.sequence == used + 1
         push = replace(push, sequence=used + 1)
     if push != pushes[0]:

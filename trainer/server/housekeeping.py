@@ -1,4 +1,4 @@
-"""What `serve` does besides collecting: it holds the size limit and starts retraining."""
+"""`serve`'s periodic tasks: enforcing the size limit and starting retraining."""
 
 import logging
 import subprocess
@@ -59,7 +59,7 @@ class Housekeeper(Background):
                     process.terminate()
                     return
         if rig.models.decisions(limit=1) == before:
-            # Recorded, or it would be started again every minute.
+            # A decision is recorded anyway, or retraining would start again every minute.
             reason = f"training ended with status {process.returncode}"
             progress = rig.samples.numbered(), rig.labels.revision()
             rig.models.add_decision(Decision(time.time(), None, None, False, reason, *progress))

@@ -1,4 +1,4 @@
-"""A rig cannot say that it has gone silent, so the workstation raises that alert for it."""
+"""A rig cannot report that it has gone silent, so the workstation raises that alert for it."""
 
 import hashlib
 import time
@@ -22,8 +22,8 @@ class Silences:
         """By the rig's name."""
 
     def changes(self, rig: Rig, now_s: float) -> list[Alert]:
-        heard, now = rig.journal.heard(), time.time()
-        if self._rig_client.state(rig.name) and is_online(heard):
+        contact, now = rig.journal.last_contact(), time.time()
+        if self._rig_client.state(rig.name) and is_online(contact):
             self._since_s.pop(rig.name, None)
             if (alert := self.raised.pop(rig.name, None)) is None:
                 return []
@@ -32,11 +32,11 @@ class Silences:
         silent_s = now_s - self._since_s.setdefault(rig.name, now_s)
         if rig.name in self.raised or silent_s < self._after_s:
             return []
-        last_word = heard.state and (heard.state.run, heard.state.uptime_s)
+        last_report = contact.state and (contact.state.run, contact.state.uptime_s)
         cause = self._rig_client.connection.problem or "the rig is offline"
         self.raised[rig.name] = Alert(
-            # The same for one silence, however often the workstation restarts during it.
-            id=hashlib.sha256(f"{rig.name} {last_word}".encode()).hexdigest()[:12],
+            # The id stays the same for one outage, however often the workstation restarts in it.
+            id=hashlib.sha256(f"{rig.name} {last_report}".encode()).hexdigest()[:12],
             revision=0,
             status="raised",
             kind="sensor",

@@ -1,4 +1,4 @@
-"""`serve` tells a rig's notification addresses when that rig has gone silent."""
+"""Notifies a rig's addresses, while `serve` runs, when that rig has gone silent."""
 
 import logging
 import time
@@ -25,24 +25,24 @@ class SilenceNotifier(Background):
         self._silences = Silences(rig_client, self._workspace.settings.silent_after_s)
         self._phones: dict[str, Phone | None] = {}
         self._started = ExitStack()
-        super().__init__("lookout")
+        super().__init__("silence notifier")
 
     def _run(self) -> None:
-        complaint = None
+        last_error = None
         while not self._closing.wait(_ROUND_S):
             try:
                 for rig in self._workspace.rigs():
-                    self._look_at(rig)
+                    self._check(rig)
             except Exception as error:  # The next round may fare better.
-                if str(error) != complaint:
+                if str(error) != last_error:
                     unexpected = not isinstance(error, RigwatchError)
                     log.warning("cannot look for silent rigs: %s", error, exc_info=unexpected)
-                complaint = str(error)
+                last_error = str(error)
         self._started.close()
 
-    def _look_at(self, rig: Rig) -> None:
-        heard = rig.journal.heard()
-        if heard.state is None or heard.at is None:  # It has not been installed yet.
+    def _check(self, rig: Rig) -> None:
+        contact = rig.journal.last_contact()
+        if contact.state is None or contact.at is None:  # It has not been installed yet.
             return
         if rig.name not in self._phones:
             self._phones[rig.name] = self._phone(rig)
@@ -50,7 +50,10 @@ class SilenceNotifier(Background):
         for alert in changes:
             log.warning("%s: %s", rig.name, alert.evidence)
         if phone := self._phones[rig.name]:
-            muted = time.time() < heard.at + heard.state.muted_for_s and heard.state.muted_for_s > 0
+            muted = (
+                time.time() < contact.at + contact.state.muted_for_s
+                and contact.state.muted_for_s > 0
+            )
             for alert in changes:
                 phone.on_alert(replace(alert, muted=muted), time.monotonic())
             raised = self._silences.raised.get(rig.name)
@@ -63,7 +66,7 @@ class SilenceNotifier(Background):
             log.warning("%s", error)
             return None
         if not addresses:
-            log.info("%s: to hear if it goes silent, run `rigwatch init --notify`", rig.name)
+            log.info("%s: to be told if it goes silent, run `rigwatch init --notify`", rig.name)
             return None
         path = self._workspace.root / "notifications" / f"{rig.name}.json"
         phone = Phone(rig.name, addresses, path)

@@ -11,16 +11,16 @@ from typing import Any
 from firmware_protocol.errors import RigwatchError
 
 _SCHEMAS = ("schema.sql", "schema-2.sql")
-"""Each file takes a store from the format before it to its own."""
+"""Each file migrates a store from the previous format to its own."""
 FORMAT_VERSION = len(_SCHEMAS)
 _BUSY_TIMEOUT_S = 60
 _PRIVATE = 0o600
-"""The folder may be one that others can read. SQLite gives its side files the same mode."""
+"""The file's mode, since others may be able to read the folder. SQLite's side files inherit it."""
 _NO_ROOM_TO_OPEN = (sqlite3.SQLITE_IOERR_SHMOPEN, sqlite3.SQLITE_IOERR_SHMSIZE)
-"""Even a reader makes a side file, which a full disk refuses."""
+"""The errors of a full disk, on which even a reader fails because it must create a side file."""
 
 GIVE_WAY_S = 0.12
-"""A waiting writer looks ten times a second, so a long job pauses this long between its steps."""
+"""A long job pauses this long between steps, as a waiting writer retries ten times a second."""
 
 
 def _schema(name: str) -> str:
@@ -30,7 +30,7 @@ def _schema(name: str) -> str:
 class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._as_it_lies = f"{path.absolute().as_uri()}?immutable=1"
+        self._immutable_uri = f"{path.absolute().as_uri()}?immutable=1"
         self._local = threading.local()
         version = self.one("PRAGMA user_version")
         if version == 0:
@@ -63,18 +63,18 @@ class Database:
         draft.replace(path)
 
     def execute(self, sql: str, *values: object) -> sqlite3.Cursor:
-        with self._explained():
+        with self._translated_errors():
             return self._connection().execute(sql, values)
 
     def rows(self, sql: str, *values: object) -> list[Any]:
-        with self._explained():
+        with self._translated_errors():
             try:
                 return self._connection().execute(sql, values).fetchall()
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode not in _NO_ROOM_TO_OPEN:
                     raise
             # Nobody else has the store open, or its side files would be there.
-            with closing(sqlite3.connect(self._as_it_lies, uri=True)) as reader:
+            with closing(sqlite3.connect(self._immutable_uri, uri=True)) as reader:
                 return reader.execute(sql, values).fetchall()
 
     def one(self, sql: str, *values: object) -> Any:
@@ -84,8 +84,8 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All or nothing, and on the disk when the outermost one ends."""
-        with self._explained():
+        """Apply all of the changes or none. They are on the disk when the outermost one ends."""
+        with self._translated_errors():
             connection = self._connection()
         nested = connection.in_transaction
         self.execute("SAVEPOINT part" if nested else "BEGIN IMMEDIATE")
@@ -102,8 +102,8 @@ class Database:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Reads see one moment, whatever retention deletes meanwhile. No writer waits for them."""
-        with self._explained():
+        """Give reads one consistent view, whatever is deleted meanwhile. Writers never wait."""
+        with self._translated_errors():
             connection = self._connection()
         if connection.in_transaction:
             yield
@@ -119,7 +119,7 @@ class Database:
         return int(pages * self.one("PRAGMA page_size"))
 
     def copy_to(self, path: Path) -> None:
-        """A consistent copy, also while the collector writes."""
+        """Make a consistent copy, even while the collector writes."""
         path.touch(_PRIVATE)
         try:
             with closing(sqlite3.connect(path)) as copy:
@@ -135,7 +135,7 @@ class Database:
     def _connection(self) -> sqlite3.Connection:
         if not hasattr(self._local, "connection"):
             opened = sqlite3.connect(self.path, timeout=_BUSY_TIMEOUT_S, isolation_level=None)
-            # A rig drops its samples on our word, so a commit must outlast a power cut.
+            # A rig deletes samples once we acknowledge them, so a commit must survive a power cut.
             opened.execute("PRAGMA synchronous=FULL")
             opened.execute("PRAGMA foreign_keys=ON")
             opened.execute(f"PRAGMA journal_size_limit={64 * 2**20}")
@@ -144,7 +144,7 @@ class Database:
         return connection
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translated_errors(self) -> Iterator[None]:
         try:
             yield
         except UnicodeEncodeError as error:
@@ -167,4 +167,4 @@ class Database:
 
 
 class StoreError(RigwatchError):
-    """The store itself failed, whatever was asked of it."""
+    """The store itself failed, for a reason that has nothing to do with the request."""

@@ -1,4 +1,4 @@
-"""What happened to a rig: its latest state, its alerts, check-ups, prints and repairs."""
+"""A rig's history: its latest state, its alerts, check-ups, prints and repairs."""
 
 import time
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from trainer.store.database import Database
 
 
 class LastContact(msgspec.Struct, frozen=True):
-    """The last word from a rig."""
+    """The latest state that a rig reported, and when it arrived."""
 
     online: bool
     state: State | None
@@ -20,9 +20,9 @@ class LastContact(msgspec.Struct, frozen=True):
 
 
 class Unstored(msgspec.Struct, frozen=True):
-    """What this process heard from a rig and could not write, as when the disk is full."""
+    """What this process received from a rig and could not write, as when the disk is full."""
 
-    heard: LastContact
+    contact: LastContact
     alerts: dict[str, Alert] = {}
     """By id, oldest first."""
 
@@ -35,9 +35,9 @@ class Repair(msgspec.Struct, frozen=True):
     """With `recording`, the first sample of the new healthy baseline."""
 
 
-def _latest(known: Mapping[str, Alert], *news: Alert) -> dict[str, Alert]:
+def _latest(known: Mapping[str, Alert], *update: Alert) -> dict[str, Alert]:
     latest = dict(known)
-    for alert in news:
+    for alert in update:
         if alert.revision >= latest.get(alert.id, alert).revision:
             latest[alert.id] = alert
     return latest
@@ -49,32 +49,32 @@ class RigJournal:
         self._rig = rig
         self._unstored = unstored
 
-    def heard(self) -> LastContact:
+    def last_contact(self) -> LastContact:
         held = self._unstored.get(self._rig)
-        return held.heard if held else self._stored_heard()
+        return held.contact if held else self._stored_contact()
 
-    def hold(self, news: bool | State | Alert) -> None:
-        """Have reads show what could not be written. A bool says whether the rig is online."""
-        held = self._unstored.get(self._rig) or Unstored(self._stored_heard())
-        heard, alerts = held.heard, held.alerts
-        if isinstance(news, bool):
-            heard = replace(heard, online=news)
-        elif isinstance(news, Alert):
-            alerts = _latest(alerts, news)
-        elif news != heard.state:
-            heard = replace(heard, state=news, at=time.time())
-            alerts = _latest(alerts, *news.alerts)
-        self._unstored[self._rig] = Unstored(heard, alerts)
+    def hold(self, update: bool | State | Alert) -> None:
+        """Keep an update that could not be written, so that reads show it. A bool means online."""
+        held = self._unstored.get(self._rig) or Unstored(self._stored_contact())
+        contact, alerts = held.contact, held.alerts
+        if isinstance(update, bool):
+            contact = replace(contact, online=update)
+        elif isinstance(update, Alert):
+            alerts = _latest(alerts, update)
+        elif update != contact.state:
+            contact = replace(contact, state=update, at=time.time())
+            alerts = _latest(alerts, *update.alerts)
+        self._unstored[self._rig] = Unstored(contact, alerts)
 
     def write_held(self) -> None:
         if held := self._unstored.get(self._rig):
-            self.set_online(held.heard.online)
-            if held.heard.state is not None:
-                self.set_state(held.heard.state)
+            self.set_online(held.contact.online)
+            if held.contact.state is not None:
+                self.set_state(held.contact.state)
             for alert in held.alerts.values():
                 self.add(alert)
 
-    def _stored_heard(self) -> LastContact:
+    def _stored_contact(self) -> LastContact:
         ((online, state, at),) = self._db.rows(
             "SELECT online, state, heard_at FROM rigs WHERE name = ?", self._rig
         )
@@ -83,18 +83,18 @@ class RigJournal:
         )
 
     def reported_model(self) -> str | None:
-        state = self.heard().state
+        state = self.last_contact().state
         return state.model if state else None
 
     def set_online(self, online: bool) -> None:
         self._db.execute("UPDATE rigs SET online = ? WHERE name = ?", online, self._rig)
 
     def set_state(self, state: State) -> None:
-        """A repeat, such as the broker's retained copy, does not count as news."""
-        before = self._stored_heard().state
+        """A repeated state, such as the broker's retained copy, leaves `heard_at` unchanged."""
+        before = self._stored_contact().state
         if before is not None and before.run != state.run:
-            # A reflashed rig has forgotten its alerts, and will never say that they ended. Any
-            # word that is still to come has a higher revision, and replaces this.
+            # A reflashed rig has forgotten its alerts, and will never report that they ended. If
+            # an update does arrive later, it has a higher revision and replaces this.
             self._db.execute(
                 "UPDATE alerts SET alert = json_set(alert, '$.status', 'cleared') WHERE rig = ? "
                 "AND json_extract(alert, '$.status') = 'raised' "
@@ -162,7 +162,7 @@ class RigJournal:
         return [msgspec.json.decode(text, type=Print) for (text,) in rows]
 
     def cited(self) -> list[Range]:
-        """The samples behind every alert and check-up."""
+        """The ranges of samples that the alerts and check-ups refer to."""
         ranges = [part for alert in self.alerts() for part in alert.ranges]
         return ranges + [part for checkup in self.checkups() for part in checkup.parts]
 

@@ -32,7 +32,7 @@ class Push(msgspec.Struct, frozen=True):
     origin: PushOrigin
     at: float
     sequence: int | None
-    """None until the rig has been heard, as it must lie above the rig's own."""
+    """None until the rig's state is known, since it must exceed the rig's own number."""
     status: PushStatus
     reason: str
 
@@ -55,7 +55,7 @@ class ModelStore:
     def add(
         self, file: bytes, origin: str, report: object, trained_on: Sequence[Range]
     ) -> StoredModel:
-        """A stored file that the owner makes again becomes the newest, and theirs."""
+        """If the owner makes a stored file again, it becomes the newest, with the new origin."""
         version = version_of(file)
         self._db.execute(
             "INSERT INTO models VALUES (NULL, ?, ?, ?, ?, ?, NULL, ?, ?) "
@@ -102,9 +102,9 @@ class ModelStore:
         return version
 
     def forget_old_candidates(self) -> None:
-        """Retraining makes megabytes a day, which would crowd out the samples.
+        """Delete old retraining candidates, whose megabytes a day would crowd out the samples.
 
-        What stays: the latest candidates, those that ran last, and any that the owner chose.
+        It keeps the latest candidates, those that ran most recently, and any that the owner chose.
         """
         self._db.execute(
             "DELETE FROM models WHERE key IN (SELECT key FROM models WHERE rig = ?1 "
@@ -196,7 +196,7 @@ class ModelStore:
             version_start,
         )
         return [
-            StoredModel(version, origin, at, msgspec.json.decode(report), _own_figures(test))
+            StoredModel(version, origin, at, msgspec.json.decode(report), _own_evaluation(test))
             for version, origin, at, report, test in rows
         ]
 
@@ -206,8 +206,8 @@ class ModelStore:
         )
 
 
-def _own_figures(stored: str) -> dict[str, Any] | None:
-    """Release 0.1 stored a stand-in's figures with a model that had learned from every label."""
+def _own_evaluation(stored: str) -> dict[str, Any] | None:
+    """Ignore a cross-validation's scores, which release 0.1 stored as if they were the model's."""
     evaluation: dict[str, Any] | None = msgspec.json.decode(stored)
     return None if evaluation and "stand-in" in evaluation.get("method", "") else evaluation
 

@@ -56,8 +56,14 @@ def pieces(ranges: Iterable[Range], size: int) -> Iterator[Range]:
             yield Range(part.recording, start, min(start + size, part.stop))
 
 
+def middle(part: Range, size: int) -> Range:
+    """The central `size` samples of the range, or all of it if it is shorter."""
+    start = max(part.start, (part.start + part.stop - size) // 2)
+    return Range(part.recording, start, min(start + size, part.stop))
+
+
 def uppermost(layers: Sequence[Iterable[Range]]) -> Iterator[tuple[int, Range]]:
-    """What shows of each layer, with the layer's index, where later layers cover earlier ones."""
+    """Yield the visible parts of each layer, with its index. Later layers cover earlier ones."""
     opening: dict[tuple[str, int], list[tuple[int, int]]] = {}
     for layer, ranges in enumerate(layers):
         for part in ranges:

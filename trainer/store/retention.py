@@ -7,13 +7,13 @@ from trainer.store.ranges import by_recording, subtract
 from trainer.store.workspace import Rig, Workspace
 
 RECENT_SAMPLES = 720_000
-"""Two hours at 100 Hz. A label or a check-up names its samples only once they are recorded."""
+"""The latest two hours at 100 Hz always stay, since a label comes after the samples it covers."""
 
 _STEP_SAMPLES = 2**16
 
 
 def enforce_limit(workspace: Workspace, limit_bytes: float, max_steps: int = 200) -> int:
-    """Return how many samples went. One call is short; call again while any do.
+    """Return how many samples were deleted. One call is short, so repeat it until it returns 0.
 
     Labelled samples, imported files, the samples behind alerts and check-ups, and each rig's
     most recent ones always stay, even if that leaves the store over its limit.
@@ -23,7 +23,7 @@ def enforce_limit(workspace: Workspace, limit_bytes: float, max_steps: int = 200
         return deleted
     for rig, revision, part in _oldest_first(workspace):
         with workspace.database.transaction():
-            # Asked under the write lock, so a label made a moment ago still protects.
+            # This is checked under the write lock, so a label made a moment ago still protects.
             labelled = [] if rig.labels.revision() == revision else _labelled(rig)
             gone = sum(rig.samples.delete_within(free) for free in subtract([part], labelled))
         deleted += gone
@@ -34,7 +34,7 @@ def enforce_limit(workspace: Workspace, limit_bytes: float, max_steps: int = 200
 
 
 def _oldest_first(workspace: Workspace) -> Iterator[tuple[Rig, int, Range]]:
-    """Ranges that may go, each with the revision of the labels that it was worked out from."""
+    """Yield ranges that may be deleted, each with the label revision that it was computed from."""
     rigs = {rig.name: rig for rig in workspace.rigs()}
     plans: dict[str, tuple[int, dict[str, list[Range]]]] = {}
     for name, recording in workspace.database.rows(
@@ -43,16 +43,16 @@ def _oldest_first(workspace: Workspace) -> Iterator[tuple[Rig, int, Range]]:
     ):
         rig = rigs[name]
         if name not in plans:
-            plans[name] = rig.labels.revision(), by_recording(_ordinary(rig))
-        revision, ordinary = plans[name]
-        # Round each kept range lie the ends of its blocks, which are not worth the write lock.
-        for span in filter(rig.samples.holds_block, ordinary.get(recording, ())):
+            plans[name] = rig.labels.revision(), by_recording(_deletable(rig))
+        revision, deletable = plans[name]
+        # The leftovers beside a kept range hold no whole block, so they are not worth the lock.
+        for span in filter(rig.samples.holds_block, deletable.get(recording, ())):
             # Each step starts at the span's start, to take the block that the last one cut.
             for stop in range(span.start + _STEP_SAMPLES, span.stop + _STEP_SAMPLES, _STEP_SAMPLES):
                 yield rig, revision, Range(recording, span.start, min(stop, span.stop))
 
 
-def _ordinary(rig: Rig) -> list[Range]:
+def _deletable(rig: Rig) -> list[Range]:
     collected = {each.id for each in rig.samples.recordings() if each.file is None}
     spans = [span for span in rig.samples.spans() if span.recording in collected]
     recent = RECENT_SAMPLES

@@ -25,14 +25,14 @@ class StoredRecording(msgspec.Struct, frozen=True):
     units: tuple[str, ...]
     rate_hz: float | None
     began_at: float
-    """For an import, when that was: the same for all of one file."""
+    """For an import, this is the time of the import, which is the same for all of one file."""
     file: str | None
     """The imported file's name, or None for a recording that the rig sent."""
 
 
 @dataclass(frozen=True)
 class Outline:
-    """A few numbers for each stored block: enough to draw or search a month without reading it."""
+    """Summary statistics of each stored block: enough to plot a month without reading samples."""
 
     start: NDArray[np.int64]
     stop: NDArray[np.int64]
@@ -103,7 +103,7 @@ class SampleStore:
         return recordings, samples
 
     def numbered(self) -> int:
-        """How many samples were ever numbered. Unlike `totals`, retention does not lower it."""
+        """How many samples were ever recorded. Unlike `totals`, retention does not lower it."""
         count: int = self._db.one(
             "SELECT coalesce(sum(numbered), 0) FROM recordings WHERE rig = ?", self._rig
         )
@@ -142,7 +142,7 @@ class SampleStore:
             yield piece.start, self.read(piece)
 
     def outline(self, part: Range) -> Outline:
-        """Of every block that overlaps the range."""
+        """Return the statistics of every block that overlaps the range."""
         key, recording = self._find(part.recording)
         rows = self._db.rows(
             f"SELECT start, stop, outline FROM blocks {_OVERLAPPING}", key, part.start, part.stop

@@ -1,4 +1,4 @@
-"""The note that a repair has been begun, which outlives a cancel, a crash or a restart."""
+"""A marker file that says a repair has begun. It outlives a cancel, a crash or a restart."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +20,7 @@ class UnfinishedRepair:
         self._path.unlink(missing_ok=True)
 
     def warning(self) -> str | None:
-        """Until the next repair or label. A repair that was recorded has made a label itself."""
+        """The warning lasts until the next label. Recording a repair adds a label, so ends it."""
         with suppress(FileNotFoundError):
             revision, _, note = self._path.read_text("utf-8").partition("\n")
             if revision == str(self._labels.revision()):

@@ -32,14 +32,14 @@ class Settings(Section, frozen=True):
     retrain_hours: Annotated[float, Meta(ge=0)] = 24
     """How often `serve` looks for new data to retrain on; 0 is never."""
     silent_after_s: Annotated[float, Meta(gt=0)] = 180
-    """How long a rig is offline before `serve` tells of it; a Pi reboots in less."""
+    """How long a rig must be offline before `serve` reports it. A Pi reboots in less."""
     own_broker: bool = True
     """Whether `init` writes the broker's configuration, or the broker is someone else's."""
     broker: Broker = Broker()
 
 
 class Rig:
-    """One printer's share of the store."""
+    """One printer's data in the workspace."""
 
     def __init__(self, workspace: "Workspace", name: str) -> None:
         self.workspace = workspace
@@ -68,7 +68,7 @@ class Workspace:
         self.database = Database(root / STORE)
         self.unstored: dict[str, Unstored] = {}
         self.write_problem: str | None = None
-        """Why the latest news from the rigs could not be stored."""
+        """Why the latest messages from the rigs could not be stored."""
         self.signing_key_path = root / "keys" / "signing.key"
 
     @classmethod
@@ -128,7 +128,7 @@ class Workspace:
         return Rig(self, name)
 
     def back_up(self, target: Path) -> None:
-        """Make `target` a whole workspace of its own, also while this one is in use."""
+        """Copy the workspace to `target` as a complete workspace, even while this one is in use."""
         if target.resolve().is_relative_to(self.root.resolve()):
             raise RigwatchError(
                 f"{target} is inside the workspace; give a folder elsewhere, best on another disk"
@@ -155,7 +155,7 @@ class Workspace:
 
 
 def write_secret(path: Path, text: str) -> None:
-    """Replace the file whole, readable by its owner alone at every moment."""
+    """Replace the file atomically, so that only its owner can read it at any moment."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     write_atomically(path, text.encode())
 

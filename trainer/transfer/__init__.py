@@ -1,1 +1,1 @@
-"""Carries what was learnt under one condition to another. Arrays in and out, no I/O."""
+"""Domain adaptation to a new operating condition. It works on arrays and does no I/O."""

@@ -1,7 +1,7 @@
-"""Labelled recordings as another machine, or the same one at another speed, might have made them.
+"""Data augmentation that imitates another machine, or the same machine at another speed.
 
-Machines differ in where they ring and how loudly. Copies that vary in just these ways show a
-learner what does not belong to a fault.
+Machines differ in their resonant frequencies and amplitudes. Copies that vary in just these ways
+teach a classifier that such differences are not faults.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,32 +22,33 @@ _FLOOR = 1e-6
 
 
 @dataclass(frozen=True)
-class Variety:
+class Augmentation:
     copies: int
     pitch: float
-    """The natural logarithm of the most that every frequency is raised or lowered."""
+    """The largest factor by which all frequencies are raised or lowered, as a natural logarithm."""
     gain: float
-    """The deviation of the logarithm of a band's amplitude."""
+    """The standard deviation of the logarithm of a frequency band's gain."""
 
 
-def carry(
+def augment(
     stretches: Sequence[Stretch],
     channels: Sequence[str],
-    variety: Variety,
+    augmentation: Augmentation,
     rng: np.random.Generator,
 ) -> Iterator[Stretch]:
-    """Varied copies of each stretch."""
+    """Yield copies of each stretch, each with a random pitch shift and random band gains."""
+    count = augmentation.copies
     for stretch in stretches:
-        # Evenly spread, so that a few copies cover the range and no state gets a pitch of its own.
-        pitches = (rng.permutation(variety.copies) + rng.random()) / variety.copies * 2 - 1
+        # Stratified sampling lets a few copies cover the range, so pitch never predicts the state.
+        pitches = (rng.permutation(count) + rng.random()) / count * 2 - 1
         for pitch in pitches:
-            gains = _gains(channels, variety.gain, rng)
-            samples = _vary(stretch.samples, np.exp(variety.pitch * pitch), gains)
+            gains = _gains(channels, augmentation.gain, rng)
+            samples = _vary(stretch.samples, np.exp(augmentation.pitch * pitch), gains)
             yield replace(stretch, samples=samples, carried=True)
 
 
 def _gains(channels: Sequence[str], deviation: float, rng: np.random.Generator) -> np.ndarray:
-    """(bands, channels). Most of it is shared by all channels, or by one instrument's three."""
+    """Random gains, (bands, channels), mostly common to all channels or to one sensor's axes."""
     instrument = [(name in ACCELERATION) + 2 * (name in ANGULAR_VELOCITY) for name in channels]
     by_instrument = rng.normal(0, 0.7, 3) + rng.normal(0, 0.5, (_BANDS, 3))
     logs = rng.normal(size=(_BANDS, 1)) + by_instrument[:, instrument]
@@ -55,7 +56,7 @@ def _gains(channels: Sequence[str], deviation: float, rng: np.random.Generator) 
 
 
 def _vary(samples: Samples, pitch: float, gains: np.ndarray) -> Samples:
-    """Filter, and then sample at another rate. What rises too high aliases, as in the sensor."""
+    """Apply the gains and resample. Frequencies raised past Nyquist alias, as in the sensor."""
     spectrum = dct(samples, axis=0, norm="forward")
     place, bands = np.linspace(0, 1, len(samples) - 1), np.linspace(0, 1, _BANDS)
     spectrum[1:] *= np.column_stack([np.interp(place, bands, gain) for gain in gains.T])
@@ -64,11 +65,11 @@ def _vary(samples: Samples, pitch: float, gains: np.ndarray) -> Samples:
     return np.asarray(fine[at], np.float32)
 
 
-class Graft:
-    """A fault as a filter, which can then be put on another healthy recording.
+class FaultFilter:
+    """A linear filter that imitates a fault, and so can add it to another healthy recording.
 
-    Of all filters that give healthy windows the faulty ones' spectra and couplings between
-    channels, it changes them least: at each frequency, it is the Monge map of two Gaussians.
+    Of all filters that give the healthy windows the cross-spectra of the faulty ones, it changes
+    them least: at each frequency it is the optimal transport (Monge) map between two Gaussians.
     """
 
     def __init__(self, healthy: Float32Array, faulty: Float32Array) -> None:
@@ -88,13 +89,13 @@ class Graft:
 
 
 def _cross_spectra(windows: np.ndarray) -> np.ndarray:
-    """(frequencies, channels, channels)."""
+    """Welch's estimate of the cross-spectral matrices, as (frequencies, channels, channels)."""
     length = min(_SEGMENT, windows.shape[2])
     centred = windows - windows.mean(axis=2, keepdims=True, dtype=np.float64)
     segments = np.lib.stride_tricks.sliding_window_view(centred, length, axis=2)
-    looks = rfft(segments[:, :, :: length // 3] * np.hanning(length + 2)[1:-1])
-    total = np.einsum("wilf,wjlf->fij", looks, looks.conj(), optimize=True)
-    return np.asarray(total / (len(looks) * looks.shape[2]) + _FLOOR * np.eye(windows.shape[1]))
+    spectra = rfft(segments[:, :, :: length // 3] * np.hanning(length + 2)[1:-1])
+    total = np.einsum("wilf,wjlf->fij", spectra, spectra.conj(), optimize=True)
+    return np.asarray(total / (len(spectra) * spectra.shape[2]) + _FLOOR * np.eye(windows.shape[1]))
 
 
 def _power(matrices: np.ndarray, exponent: float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Transfer as a scikit-learn estimator."""
+"""Domain adaptation as a scikit-learn estimator."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -13,14 +13,14 @@ from firmware_protocol.arrays import Float64Array, IndexArray
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.parts import NORMAL
 from trainer.learning import checks
-from trainer.transfer.description import Description
+from trainer.transfer.extractor import FeatureExtractor
 from trainer.transfer.methods import PaperMethod, StateMatching, one_against_rest_svm
 from trainer.transfer.tca import TCA
 
 METHODS = {"match": "spectra", "paper": "eemd"}
-"""Each method's own features."""
+"""The features that each method uses by default."""
 MAX_WINDOWS = 10_000
-"""Of each side. More would barely move a state's mean, and an SVM's time grows as their square."""
+"""For each domain. More would barely move a state's mean, and an SVM's time is quadratic."""
 BATCH_WINDOWS = 2048
 
 
@@ -29,8 +29,8 @@ class TransferClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     `X` is (windows, channels, samples). Windows whose `y` is -1 are the new condition.
 
-    method: "match" follows each state on its own, so the new condition may hold any of them in
-        any shares. "paper" is EEMD-TCA-SVM, which assumes the same shares on both sides.
+    method: "match" aligns each state separately, so the new condition may hold any of them in
+        any proportions. "paper" is EEMD-TCA-SVM, which assumes the same proportions in both.
     features: "spectra", "eemd" or "both"; None is spectra for "match" and EEMD for "paper".
     kernel: TCA's, for "paper".
     channels: the channels' names, which let the front end treat a known sensor properly.
@@ -59,10 +59,10 @@ class TransferClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         windows = checks.check_windows(X)
         classes, labels = checks.encode_labels(y, len(windows))
         checks.check_sensor(self.channels, None, windows.shape[1])
-        kept = _bounded(labels, np.random.default_rng(self.random_state))
+        kept = _subsample(labels, np.random.default_rng(self.random_state))
         features = METHODS[self.method] if self.features is None else self.features
-        description = Description(features, self.channels, self.random_state)
-        rows, labels = description.fit_transform(windows[kept]), labels[kept]
+        extractor = FeatureExtractor(features, self.channels, self.random_state)
+        rows, labels = extractor.fit_transform(windows[kept]), labels[kept]
 
         model: PaperMethod | StateMatching
         if self.method == "paper":
@@ -72,16 +72,16 @@ class TransferClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             states = classes.tolist()
             model = StateMatching(states.index(self.healthy) if self.healthy in states else None)
         self.model_ = model.fit(rows[labels >= 0], labels[labels >= 0], rows[labels < 0])
-        self.description_, self.classes_ = description, classes
+        self.extractor_, self.classes_ = extractor, classes
         self.window_shape_ = windows.shape[1:]
         return self
 
     def predict_proba(self, X: ArrayLike) -> Float64Array:
-        """For windows of the new condition. They rank well but are not calibrated."""
+        """Score windows of the new condition. The scores rank well but are not calibrated."""
         check_is_fitted(self)
         windows = checks.check_windows(X, self.window_shape_)
         batches = np.split(windows, range(BATCH_WINDOWS, len(windows), BATCH_WINDOWS))
-        scores = [self.model_.scores(self.description_.transform(batch)) for batch in batches]
+        scores = [self.model_.scores(self.extractor_.transform(batch)) for batch in batches]
         return np.asarray(softmax(np.concatenate(scores), axis=1))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
@@ -89,8 +89,8 @@ class TransferClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(self.classes_[best])
 
 
-def _bounded(labels: IndexArray, rng: np.random.Generator) -> IndexArray:
-    """The rows to learn from: a random part of the target, and of each large state."""
+def _subsample(labels: IndexArray, rng: np.random.Generator) -> IndexArray:
+    """Choose the rows to fit on, subsampling the target and each large state at random."""
     quota = max(1, MAX_WINDOWS // (labels.max() + 1))
     parts = [
         rng.permutation(np.flatnonzero(labels == label))[: MAX_WINDOWS if label < 0 else quota]

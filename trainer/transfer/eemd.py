@@ -54,12 +54,12 @@ BACKENDS: dict[str, Callable[[Float64Array, Float64Array, int, float, Float64Arr
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Every signal gets the same noise, so its IMFs depend on nothing but itself and the seed."""
+    """Computes EEMD. All signals get the same noise, so results do not depend on the batch."""
 
     noise: Float64Array
-    """(trials, samples), in deviations of the signal."""
+    """(trials, samples), in units of the signal's standard deviation."""
     sifts: int | None = None
-    """A fixed number of sifts an IMF, in place of the paper's stopping rule."""
+    """A fixed number of sifts for each IMF, in place of the paper's stopping rule."""
     backend: str = "numba"
 
     def decompose(self, signals: Float64Array) -> Float64Array:

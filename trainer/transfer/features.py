@@ -1,4 +1,4 @@
-"""The paper's 81 features a channel, as a scikit-learn transformer."""
+"""The paper's 81 features for each channel, as a scikit-learn transformer."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +25,7 @@ BATCH_SAMPLES = 16_000
 
 
 def statistics(series: Float64Array) -> Float64Array:
-    """The nine `STATISTICS` along the last axis. A ratio with nothing under it is zero."""
+    """The nine `STATISTICS` along the last axis. A ratio whose denominator is zero is zero."""
 
     def ratio(above: Float64Array, below: Float64Array) -> Float64Array:
         return np.divide(above, below, out=np.zeros_like(above), where=below > 0)
@@ -54,8 +54,8 @@ class EEMDFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     `X` is (windows, channels, samples), and the result is (windows, 81 × channels).
 
     trials: how many noisy copies of a window are decomposed and averaged.
-    noise_width: the deviation of the added noise, over that of the window's channel.
-    sifts: a fixed number of sifts an IMF; None is the paper's stopping rule.
+    noise_width: the added noise's standard deviation, relative to that of the window's channel.
+    sifts: a fixed number of sifts for each IMF; None is the paper's stopping rule.
     backend: "numba", or "pyemd" for the slow reference.
     n_jobs: threads, counted as in scikit-learn. It does not change the result.
     random_state: seeds the noise, which `fit` draws once for all windows.
@@ -92,7 +92,7 @@ class EEMDFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         size = (self.trials if self.noise_width else 1, self.window_shape_[1])
         noise = self.noise_width * check_random_state(self.random_state).standard_normal(size)
         if len(noise) > 1:
-            noise -= noise.mean(axis=0)  # or what is left of it would end up in the residue
+            noise -= noise.mean(axis=0)  # Otherwise its mean over trials ends up in the residue.
         self.ensemble_ = Ensemble(noise, self.sifts and int(self.sifts), self.backend)
         return self
 
@@ -107,7 +107,7 @@ class EEMDFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return features.reshape(len(features), -1)
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> NDArray[Any]:
-        """Such as `ch0_hes1_kurtosis`. `input_features` names the channels."""
+        """Names look like `ch0_hes1_kurtosis`. `input_features` names the channels."""
         check_is_fitted(self)
         if input_features is None:
             input_features = [f"ch{n}" for n in range(self.window_shape_[0])]

@@ -21,7 +21,7 @@ def one_against_rest_svm() -> Any:
 
 
 class PaperMethod:
-    """A classifier of the source, in the space that `tca` finds for both domains, if given."""
+    """Trains a classifier on the source, after mapping both domains with `tca` if it is given."""
 
     def __init__(self, tca: TCA | None, classifier: Any) -> None:
         self.tca, self.classifier = tca, classifier
@@ -53,7 +53,7 @@ class PaperMethod:
         if self.tca is None:
             return np.asarray(standard)
         # At unit variance the last components, mostly noise, would count as much as the first.
-        # This root lies halfway between that and the components' own deviations.
+        # This scaling is the geometric mean of that and the components' original deviations.
         return np.asarray(self.tca.transform(standard) * self.tca.eigenvalues_ ** (1 / 8))
 
 

@@ -1,4 +1,4 @@
-"""Another speed or another printer, for a detector. All that it needs is a baseline.
+"""Adapts a detector to another speed or another printer, which takes only a new baseline.
 
 Its features are in the printer's axes and relative to that printer when healthy, so what one rig's
 labels teach holds for another as it is.
@@ -16,50 +16,52 @@ from trainer.monitor.checkups import measure_checkups
 from trainer.monitor.losses import in_words, loose_in
 from trainer.monitor.screening import Screening
 from trainer.monitor.stretches import in_order
-from trainer.transfer.adaptation import NO_CHECKUP, Adaptation, WindowFormat
+from trainer.transfer.adaptation import NO_CHECKUP, Adaptation, AdaptationSettings
 
 
 def adapt(
-    source: Sequence[Stretch], target: Sequence[Stretch], setting: WindowFormat
+    source: Sequence[Stretch], target: Sequence[Stretch], settings: AdaptationSettings
 ) -> Adaptation | None:
-    """None if neither side has a check-up that could be a baseline."""
+    """Return None if neither source nor target has a check-up that could be a baseline."""
     source, target = in_order(source), in_order(target)
     old, new = (
-        measure_checkups(side, setting.channels, setting.rate_hz) for side in (source, target)
+        measure_checkups(side, settings.channels, settings.rate_hz) for side in (source, target)
     )
     old = [each for each in old if each.label == NORMAL]
     if not (old or new):
         return None
-    if not (new or setting.same_machine):
+    if not (new or settings.same_machine):
         raise RigwatchError(NO_CHECKUP)
     factory = Model.factory()
     # A printer that has a baseline keeps it: nobody has said that it is still healthy.
-    if old and setting.same_machine:
+    if old and settings.same_machine:
         later = 1 + max(stretch.order for stretch in source)
         target = [replace(stretch, order=later + stretch.order) for stretch in target]
         screening, stretches = Screening(factory, old), [*source, *target]
     else:
         screening = Screening(factory, _presumed_healthy(factory, new))
         baseline = screening.baseline
-        # The source takes the place of a time before a repair, with a baseline of its own. With
-        # none, nothing shows how its sensor sat.
+        # The source is treated like the time before a repair, which has a baseline of its own. A
+        # source with no baseline is left out, since nothing shows how its sensor was mounted.
         depth = 1 + max(stretch.repairs_since for stretch in target)
         stretches = [
             replace(s, recording=f"source-{s.order}", repairs_since=depth + s.repairs_since)
             for s in (source if old else ())
         ]
         stretches += [piece for stretch in target for piece in _labelled(stretch, baseline)]
-    seeds = []
+    pseudo_labelled = []
     for case in new:
         found = screening.suspects(case, screening.answers(case))
         state = found[-1].state if found else NORMAL
         label = case.label or (None if state == UNKNOWN else state)
-        seeds += [replace(piece, label=label) for s in target for piece in _within(s, case)]
-    return Adaptation(stretches, seeds, None)
+        pseudo_labelled += [
+            replace(piece, label=label) for s in target for piece in _within(s, case)
+        ]
+    return Adaptation(stretches, pseudo_labelled, None)
 
 
 def _presumed_healthy(factory: Model, checkups: Sequence[Case]) -> list[Case]:
-    """Those that the owner labelled so, or else those that do not look loose by themselves."""
+    """The check-ups labelled healthy, or else the unlabelled ones in which nothing looks loose."""
     if labelled := [each for each in checkups if each.label == NORMAL]:
         return labelled
     loose = {
@@ -82,7 +84,7 @@ def _within(stretch: Stretch, case: Case) -> Iterator[Stretch]:
 
 
 def _labelled(stretch: Stretch, healthy: Sequence[Case]) -> Iterator[Stretch]:
-    """The stretch in pieces, with `normal` on these check-ups."""
+    """Split the stretch, and label the parts that lie in the `healthy` check-ups `normal`."""
     reached = 0
     for piece in (piece for case in healthy for piece in _within(stretch, case)):
         first = max(piece.start - stretch.start, reached)

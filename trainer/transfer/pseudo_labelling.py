@@ -1,4 +1,4 @@
-"""Labels a new condition's recordings from the old one's, a piece of some seconds at a time.
+"""Pseudo-labels the target's recordings from the source's, in pieces of a few seconds.
 
 One window says more about which move the printer was making than about its state. The mean over
 a piece does not, so pieces form the compact clusters that `matching` needs.
@@ -19,32 +19,34 @@ from firmware_protocol.errors import RigwatchError
 from firmware_protocol.parts import NORMAL
 from trainer.learning.sampling import evenly
 from trainer.monitor import Stretch
-from trainer.transfer.description import Description
+from trainer.transfer.extractor import FeatureExtractor
 from trainer.transfer.matching import States
 from trainer.transfer.methods import PaperMethod, StateMatching, one_against_rest_svm
 from trainer.transfer.tca import TCA
 
 PIECE_WINDOWS = 24
 TOLERANCE = 0.2
-"""The varied copies show what a new condition may change, so their spread counts for little."""
-TOO_FAR = 3.0
-"""From a new piece to the nearest copy, in the usual distance from a copy to its nearest."""
-SURE = 0.9
-"""A seed is at most this far from its own state, against 1 from the next."""
-ALIKE = 0.4
-"""A fault must depart from health the way that it did in the source, and this much as far."""
+"""It is low, so directions in which the augmented copies vary count for little in the matching."""
+MAX_DISTANCE = 3.0
+"""The limit on the distance from a target piece to the nearest augmented copy. The unit is the
+median distance from a copy to its nearest other copy."""
+MAX_DISTANCE_RATIO = 0.9
+"""A piece's distance to the nearest state, over that to the second nearest, must be below this."""
+MIN_ALIGNMENT = 0.4
+"""A faulty piece's offset from the healthy mean, projected on that fault's offset in the source,
+must exceed this share of the longer of the two."""
 _SIZING_PIECES = 40
 
 Cutter = Callable[[Stretch], tuple[Float32Array, IndexArray]]
-"""A stretch's windows in which the printer moves, and where each starts in it."""
+"""Returns a stretch's windows in which the printer moves, and the index at which each starts."""
 
 
 @dataclass(frozen=True)
-class Seeds:
+class PseudoLabelledTarget:
     stretches: list[Stretch]
-    """The target's, divided where the label changes. One that is not sure has no label."""
+    """The target, divided where the pseudo-label changes. An uncertain stretch has no label."""
     distance: float
-    """The usual piece's, as `TOO_FAR` measures it."""
+    """The median distance of the target's pieces from the source, in `MAX_DISTANCE`'s unit."""
 
 
 @dataclass(frozen=True)
@@ -56,19 +58,19 @@ class _Piece:
 
 def too_far(cause: str) -> RigwatchError:
     return RigwatchError(
-        f"the two sides are too far apart: {cause}; record the same moves on both, best "
-        "`rigwatch checkup`, or label the new side and run `rigwatch train`"
+        f"the old and new recordings are too far apart: {cause}; record the same moves in both, "
+        "ideally `rigwatch checkup`, or label the new ones and run `rigwatch train`"
     )
 
 
-def seed(
+def pseudo_label(
     copies: Sequence[Stretch],
     target: Sequence[Stretch],
     cut: Cutter,
-    description: Description,
+    extractor: FeatureExtractor,
     method: str,
-) -> Seeds:
-    """`copies` are varied pieces of the source. A label that the target has is kept.
+) -> PseudoLabelledTarget:
+    """`copies` are augmented pieces of the source. A label that the target already has is kept.
 
     `method` is as for `TransferClassifier`.
     """
@@ -86,17 +88,17 @@ def seed(
             f"no new recording shows the printer moving for {size} windows; record a check-up"
         )
     sample = [known[index].windows for index in evenly(len(known), _SIZING_PIECES)]
-    description.fit_transform(np.concatenate(sample))
+    extractor.fit_transform(np.concatenate(sample))
     before, after = (
-        np.array([description.transform(piece.windows).mean(axis=0) for piece in side])
+        np.array([extractor.transform(piece.windows).mean(axis=0) for piece in side])
         for side in (known, new)
     )
 
     usual = np.median(NearestNeighbors(n_neighbors=1).fit(before).kneighbors()[0])
     distances = pairwise_distances_argmin_min(after, before)[1] / max(usual, 1e-9)
-    distance, near = float(np.median(distances)), distances < TOO_FAR
-    if distance >= TOO_FAR:
-        raise too_far(f"the distance is {distance:.1f} and the limit is {TOO_FAR:g}")
+    distance, near = float(np.median(distances)), distances < MAX_DISTANCE
+    if distance >= MAX_DISTANCE:
+        raise too_far(f"the distance is {distance:.1f} and the limit is {MAX_DISTANCE:g}")
     states, labels = np.unique([str(copies[p.stretch].label) for p in known], return_inverse=True)
     healthy = states.tolist().index(NORMAL) if NORMAL in states else None
     if method == "paper":
@@ -110,24 +112,24 @@ def seed(
             )
     else:
         model = StateMatching(healthy, TOLERANCE).fit(before, labels, after[near])
-        found, sure = _sure(model.before, model.after, model.map(after), healthy)
+        found, sure = _confident_states(model.before, model.after, model.map(after), healthy)
     names = [
         str(state) if ok else None for state, ok in zip(states[found], sure & near, strict=True)
     ]
-    return Seeds(_divide(target, new, names), distance)
+    return PseudoLabelledTarget(_divide(target, new, names), distance)
 
 
-def _sure(
+def _confident_states(
     before: States, after: States, rows: Float64Array, healthy: int | None
 ) -> tuple[IndexArray, NDArray[np.bool_]]:
-    """Each piece's state, and whether it may be a seed."""
+    """Return each piece's state, and whether that is confident enough to be a pseudo-label."""
     found = after.scores(rows).argmax(axis=1)
     apart = np.sort(cdist(rows, after.means), axis=1)
-    sure = apart[:, 0] < SURE * apart[:, 1]
+    sure = apart[:, 0] < MAX_DISTANCE_RATIO * apart[:, 1]
     if healthy is not None:
         was, now = before.means[found] - before.means[healthy], rows - after.means[healthy]
-        then, lately = np.linalg.norm(was, axis=1), np.linalg.norm(now, axis=1)
-        alike = (was * now).sum(axis=1) > ALIKE * then * np.maximum(then, lately)
+        was_norm, now_norm = np.linalg.norm(was, axis=1), np.linalg.norm(now, axis=1)
+        alike = (was * now).sum(axis=1) > MIN_ALIGNMENT * was_norm * np.maximum(was_norm, now_norm)
         sure &= (found == healthy) | alike
     return found, sure
 
@@ -135,7 +137,7 @@ def _sure(
 def _divide(
     target: Sequence[Stretch], pieces: Sequence[_Piece], names: Sequence[str | None]
 ) -> list[Stretch]:
-    """A state changes rarely, so a fault that lasts one piece of several is not believed."""
+    """Split the target by pseudo-label. States change rarely, so a one-piece fault is dropped."""
     by_stretch: dict[int, list[tuple[int, str | None]]] = {}
     for piece, name in zip(pieces, names, strict=True):
         by_stretch.setdefault(piece.stretch, []).append((piece.start, name))

@@ -193,11 +193,11 @@ def add_trials(
 ) -> None:
     """Decompose each signal plus each row of noise, and add the IMFs to `imfs[signal]`.
 
-    Sifting stops after `max_sifts`, or once SD is under `sd_limit`. What has under three extrema
-    is a trend, so that trial adds nothing to that IMF and the later ones.
+    Sifting stops after `max_sifts`, or once SD is under `sd_limit`. A remainder with under three
+    extrema is a trend, so that trial adds nothing to that IMF and the later ones.
     """
     length = signals.shape[1]
-    # An odd number of cache lines a row keeps the rows from competing for the same cache sets.
+    # An odd number of cache lines in each row keeps the rows from competing for cache sets.
     knots = np.empty((8, ((length + 2 * MIRRORED) // 8 + 1 | 1) * 8))
     spans, slot_at = np.empty(knots.shape[1], np.uint32), np.empty(length, np.uint32)
     rest, h = np.empty(length), np.empty(length)

@@ -33,7 +33,7 @@ class TCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     kernel: "linear" or "rbf".
     n_components: None is 30, or the number of features if that is less.
     mu: the paper's μ. The smaller it is, the closer the domains' means are drawn.
-    gamma: the RBF kernel's; None is one over the sum of the features' variances.
+    gamma: the RBF kernel's coefficient; None is one over the sum of the features' variances.
     max_landmarks: up to this many rows, the RBF kernel is exact. Beyond it every row still
         counts, but is compared with that many random ones. The linear kernel is always exact.
     random_state: seeds the choice of landmarks.
@@ -70,7 +70,7 @@ class TCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self.gamma_ = self.gamma or 1 / (spread or 1)
         self.landmarks_ = self._landmarks(rows)
 
-        # Sums are taken about a rough mean, lest a large offset cancel the scatter away.
+        # Subtracting a rough mean first avoids cancellation when the features have a large offset.
         origin = self._kernel(rows[:: 1 + len(rows) // 256]).mean(axis=0)
         sums, scatter = np.zeros((2, len(origin))), np.zeros((len(origin), len(origin)))
         for at in _batches(rows):
@@ -95,7 +95,7 @@ class TCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         return self
 
     def transform(self, X: ArrayLike, sample_domain: ArrayLike | None = None) -> Float64Array:
-        """Any rows, seen or not. Both domains share one map, so `sample_domain` changes nothing."""
+        """Map any rows, seen or not. Both domains share one map, so `sample_domain` is ignored."""
         check_is_fitted(self)
         rows = self._check(X, reset=False)
         parts = [self._kernel(rows[at]) @ self.components_ - self.offset_ for at in _batches(rows)]

@@ -1,1 +1,1 @@
-"""What the CLI and the dashboard both do: each is written here once."""
+"""The use cases that the CLI and the dashboard share, each written once."""

@@ -1,11 +1,10 @@
-"""Carry a rig's labels to a new speed or a new printer, and keep the model that results."""
+"""Adapts a rig's model to a new speed or a new printer, and stores the result."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 import msgspec
 
-from edge.pipeline import Model
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Range
 from trainer.datasets.dataset import choose_layout
@@ -16,16 +15,16 @@ from trainer.store.ranges import intersect, subtract
 from trainer.store.workspace import Rig
 from trainer.transfer import adaptation, printers
 from trainer.transfer.classifier import METHODS
-from trainer.workflows.train import DEFAULT_WINDOW, Progress
+from trainer.workflows.train import Progress, usual_window
 
 _VALIDATED = (
-    "Those figures are for the old side and pseudo-labels, so they are no test of the new side. "
-    "To test it, loosen one part and run a check-up."
+    "Those figures are for the old recordings and pseudo-labels, so they do not test the new "
+    "condition. To test it, loosen one part and run a check-up."
 )
 
 
 class InferredState(msgspec.Struct, frozen=True):
-    """What transfer took part of a new recording for. It is no label, and is never used as one."""
+    """The state that adaptation inferred for part of a recording. It is never stored as a label."""
 
     recording: str
     state: str | None
@@ -43,10 +42,10 @@ def adapt(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> StoredModel:
-    """`recordings` name the new condition; the rigs may be the same. The model is the target's."""
-    tell = progress or (lambda done, doing: None)
-    tell(0.0, "Reading samples")
-    window = window or _trained_window(source)
+    """`recordings` are the new condition. The rigs may be the same; the target stores the model."""
+    report_progress = progress or (lambda done, doing: None)
+    report_progress(0.0, "Reading samples")
+    window = window or usual_window(source, source.models.newest_version())
     same = source.name == target.name
     with target.workspace.database.snapshot():
         ranges = _new_ranges(target, recordings, same)
@@ -60,8 +59,8 @@ def adapt(
         side = "new" if known else "labelled"
         raise RigwatchError(f"no {side} recording is left that fills a window; record more")
 
-    tell(0.1, "Comparing the two sides")
-    setting = adaptation.WindowFormat(
+    report_progress(0.1, "Comparing the old and new recordings")
+    settings = adaptation.AdaptationSettings(
         channels=layout.channels,
         rate_hz=layout.rate_hz,
         window=window,
@@ -70,7 +69,7 @@ def adapt(
         features=features or METHODS[method],
         seed=seed,
     )
-    adapted = printers.adapt(known, new, setting) or adaptation.adapt(known, new, setting)
+    adapted = printers.adapt(known, new, settings) or adaptation.adapt(known, new, settings)
     built = build_model(
         adapted.stretches,
         channels=layout.channels,
@@ -78,11 +77,11 @@ def adapt(
         rate_hz=layout.rate_hz,
         window=window,
         seed=seed,
-        progress=lambda done, doing: tell(0.4 + 0.6 * done, doing),
+        progress=lambda done, doing: report_progress(0.4 + 0.6 * done, doing),
         hold_out=False,
     )
     found = Counter[tuple[str, str | None]]()
-    for stretch in adapted.seeds:
+    for stretch in adapted.pseudo_labelled:
         found[stretch.recording, stretch.label] += len(stretch.samples)
     report = msgspec.to_builtins(built.report) | {
         "validated": _VALIDATED,
@@ -94,14 +93,8 @@ def adapt(
     return target.models.add(built.onnx, "adapt", report, [s.range for s in (*known, *new)])
 
 
-def _trained_window(source: Rig) -> int:
-    if not source.models.all():
-        return DEFAULT_WINDOW
-    return Model(source.models.file(source.models.newest().version)).card.window
-
-
 def _new_ranges(target: Rig, names: Sequence[str], same_rig: bool) -> list[Range]:
-    """Unless named: all of another rig's, or what this one recorded after its last label."""
+    """The named recordings, or else all of another rig's, or this rig's since its last label."""
     spans = target.samples.spans()
     if names:
         chosen = {recording.id for name in names for recording in target.samples.search(name)}

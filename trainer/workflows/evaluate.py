@@ -1,4 +1,4 @@
-"""How good a model is, on labelled windows that it did not learn from."""
+"""Evaluates a model on labelled windows that it was not trained on."""
 
 import time
 from collections import defaultdict
@@ -37,9 +37,9 @@ class Assessment(msgspec.Struct, frozen=True, kw_only=True):
     method: str
     warnings: list[str]
     evaluation: Evaluation | None
-    """The model's own figures, or none."""
+    """The model's own scores. It is None after a cross-validation."""
     cross_validation: Evaluation | None = None
-    """Those of another model that was trained in the same way. They are never stored."""
+    """The scores of another model that was trained in the same way. They are never stored."""
     compared_with: tuple[str, ...] = ()
     """The models that were scored on the same windows."""
     at: float = msgspec.field(default_factory=time.time)
@@ -54,12 +54,12 @@ class Assessed:
 
 
 def assess(rig: Rig, files: Sequence[bytes]) -> list[Assessed]:
-    """Each on the labelled samples that none of them learned from, and kept with its model."""
+    """Score each model on the labelled samples that none was trained on, and store its scores."""
     models = [Model(file) for file in files]
     seen = [part for model in models for part in rig.models.trained_on(model.version)]
     with rig.workspace.database.snapshot():
         samplers = [_sampler(rig, model) for model in models]
-        # What one of them cannot read is no ground for a comparison.
+        # Samples that one of the models cannot read are left out for all, to keep it fair.
         aside = seen + [part for each in samplers for part in each.unfit]
         labelled = [_current(sampler.labelled()) for sampler in samplers]
         held = [_current(sampler.labelled(aside)) for sampler in samplers]
@@ -78,7 +78,7 @@ def assess(rig: Rig, files: Sequence[bytes]) -> list[Assessed]:
             )
         others = tuple(other.version for other in models if other is not model)
         method = "on labelled windows that the model did not learn from"
-        warnings = _doubts(every, found, {part.recording for part in seen}, own, model)
+        warnings = _warnings(every, found, {part.recording for part in seen}, own, model)
         if not rig.models.trained_on(model.version):
             method = "on every labelled window" if not seen else method
             warnings.insert(0, "What this model learned from is not known, so it may know these.")
@@ -97,7 +97,7 @@ def assess(rig: Rig, files: Sequence[bytes]) -> list[Assessed]:
 
 
 def cross_validate(rig: Rig, file: bytes, progress: Progress | None = None) -> Assessed:
-    """Train as that model was trained, on part of today's labels, and score on the rest."""
+    """Train a new model as this one was trained, on part of the labels, and score the rest."""
     model = Model(file)
     with rig.workspace.database.snapshot():
         sampler = _sampler(rig, model)
@@ -117,7 +117,7 @@ def cross_validate(rig: Rig, file: bytes, progress: Progress | None = None) -> A
         model=model.version,
         method="by cross-validation of its recipe: another model was trained on part of today's "
         "labels, and scored on the rest",
-        warnings=_doubts(labelled, found, learned, held, other),
+        warnings=_warnings(labelled, found, learned, held, other),
         evaluation=None,
         cross_validation=scores,
     )
@@ -137,7 +137,7 @@ def _sampler(rig: Rig, model: Model) -> Sampler:
 
 
 def _current(stretches: list[Stretch]) -> list[Stretch]:
-    """What was healthy before a repair need not look so now."""
+    """Leave out healthy stretches from before a repair, since the baseline has changed."""
     return [each for each in stretches if not (each.before_repair and each.label == NORMAL)]
 
 
@@ -152,7 +152,7 @@ def _set_aside(model: Model, labelled: list[Stretch], layout: SampleFormat) -> l
     return [part for case in held_out(cases)[0] for part in case.ranges]
 
 
-def _doubts(
+def _warnings(
     labelled: list[Stretch],
     found: Predictions,
     learned: set[str],
@@ -162,21 +162,23 @@ def _doubts(
     recordings = defaultdict(set)
     for stretch in labelled:
         recordings[str(stretch.label)].add(stretch.recording)
-    doubts = []
+    warnings = []
     if few := [state for state, own in recordings.items() if len(own) < _ENOUGH_RECORDINGS]:
-        doubts.append(
+        warnings.append(
             f"Labels for {', '.join(few)} come from fewer than {_ENOUGH_RECORDINGS} recordings: "
             "too few for the figures to say how another day will go."
         )
     if near := sorted({str(stretch.label) for stretch in held if stretch.recording in learned}):
-        doubts.append(
+        warnings.append(
             f"For {', '.join(near)}, some test windows are a separate block of time in a "
             "recording that was learned from, which flatters the figures."
         )
     if untested := sorted(set(recordings) - found.labels):
-        doubts.append(f"No window of {', '.join(untested)} could be held out.")
-    if strange := sorted(set(found.truth) - set(model.card.states)):
-        doubts.append(f"The model does not know {', '.join(strange)}, so it is never right there.")
+        warnings.append(f"No window of {', '.join(untested)} could be held out.")
+    if unknown_states := sorted(set(found.truth) - set(model.card.states)):
+        warnings.append(
+            f"The model does not know {', '.join(unknown_states)}, so it is never right there."
+        )
     if model.card.detector:
-        doubts.append("A check-up is judged whole, so all its windows share one answer.")
-    return doubts
+        warnings.append("A check-up is judged whole, so all its windows share one answer.")
+    return warnings

@@ -1,4 +1,4 @@
-"""Owners' files: into the store, out of it, and through a model."""
+"""Imports users' files, exports recordings, and runs a file through a model."""
 
 import time
 from collections import deque
@@ -49,7 +49,8 @@ def import_file(
 ) -> Imported:
     """A file imported again is not stored or labelled twice.
 
-    A long file goes in by steps and its labels last, so importing it again finishes one cut short.
+    A long file is stored in steps and its labels last. If an import is interrupted, importing the
+    file again completes it.
     """
     state = None if label is None else rig.labels.state_name(label)
     contents = recordings.stream_file(path, rate_hz=rate_hz, sensor=sensor, encoding=encoding)
@@ -81,7 +82,7 @@ def import_file(
 
 
 def _storable(run: recordings.Recording) -> recordings.Recording:
-    """An export can be edited to hold an id or an index that no label could cite."""
+    """Give the run a new id if an edited export holds an id or index that no `Range` accepts."""
     whole = {"recording": run.id, "start": run.start, "stop": run.start + len(run.samples)}
     try:
         msgspec.convert(whole, Range)
@@ -105,7 +106,7 @@ def _wanted_labels(
 
 
 def _store(rig: Rig, runs: Sequence[recordings.Recording], name: str) -> int:
-    """The write lock is let go between steps, or the collector and every command would stall."""
+    """The write lock is released between steps, or the collector and every command would stall."""
     now, new_samples = time.time(), 0
     left = deque(
         (run, start) for run in runs for start in range(0, len(run.samples), _PIECE_SAMPLES)
@@ -126,7 +127,7 @@ def _store(rig: Rig, runs: Sequence[recordings.Recording], name: str) -> int:
 
 
 def _as_text(file_name: str) -> str:
-    """Bytes of a name that are not text become escapes, since SQLite and JSON refuse them."""
+    """Escape the bytes of a file name that are not valid text, which SQLite and JSON refuse."""
     return file_name.encode(errors="backslashreplace").decode()
 
 
@@ -165,7 +166,7 @@ def _exported(rig: Rig, spans: list[Range]) -> Iterator[recordings.Recording]:
 
 
 def diagnose(model: Model, contents: recordings.FileContents) -> Iterator[Event]:
-    """What the daemon would publish. Samples and seconds count from the start of the file."""
+    """Yield what the daemon would publish. Samples and seconds count from the start of the file."""
     for channels, units, rate_hz in dict.fromkeys(
         (run.channels, run.units, run.rate_hz) for run in contents.recordings
     ):

@@ -1,4 +1,4 @@
-"""The one check before any model replaces the one that a rig runs."""
+"""The promotion gate: the check that a model passes before it replaces the one that a rig runs."""
 
 import msgspec
 
@@ -19,14 +19,14 @@ _UNLABELLED_WINDOWS = 3_000
 
 
 def running_version(rig: Rig) -> str | None:
-    """The rig's word counts: it may have dropped a model, or taken one since a backup was made."""
+    """Prefer the rig's own report: it may have dropped a model, or taken one since a backup."""
     return rig.journal.reported_model() or next(
         (push.version for push in rig.models.pushes() if push.status in STANDING), None
     )
 
 
 def running_file(rig: Rig) -> bytes:
-    """The factory model, unless the rig runs one that this workspace has and that can judge."""
+    """The running model's file, or the factory model if that file is not here or is outdated."""
     version = running_version(rig)
     if version and rig.models.has(version):
         file = rig.models.file(version)
@@ -52,10 +52,10 @@ def odd_labels(rig: Rig, version: str) -> list[OddLabel]:
 
 
 def judge(rig: Rig, file: bytes, repairing: bool = False) -> GateDecision:
-    """`repairing` is for a model whose baseline is that of a repair which is not recorded yet."""
+    """Compare a model with the running one. Set `repairing` during a repair not yet recorded."""
     running, model = running_file(rig), Model(file)
     version, card, old = version_of(file), model.card, version_of(running)
-    state = rig.journal.heard().state
+    state = rig.journal.last_contact().state
     is_factory = running == FACTORY_FILE.read_bytes()
     if is_factory and not card.detector and not (state and state.baseline_checkups):
         return GateDecision(promote=True, reason="the rig has nothing to judge by yet")
@@ -87,7 +87,7 @@ def judge(rig: Rig, file: bytes, repairing: bool = False) -> GateDecision:
 
 
 def _found_loose(rig: Rig, version: str) -> list[str]:
-    """Against the Pi's own baseline, which the workstation does not have."""
+    """The parts that the rig, by its own baseline, found loose in this model's baseline."""
     baseline = _baseline_ranges(rig, version)
     found = (each for each in rig.journal.checkups() if each.health is not None and each.loose)
     return sorted(

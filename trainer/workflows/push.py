@@ -37,8 +37,8 @@ def find_model(rig: Rig, name: str | None) -> bytes:
 
 
 def check_runnable(rig: Rig, model: Model) -> None:
-    """A rig takes any sound file, and would give up a working model for one that is blind."""
-    state = rig.journal.heard().state
+    """Refuse a model that cannot read this rig's sensor. The rig accepts any valid model file."""
+    state = rig.journal.last_contact().state
     rate_hz = state.rate_hz if state and state.sensor == "ok" else None
     if problem := mismatch(model.card, CHANNELS, rate_hz):
         raise RigwatchError(f"rig {rig.name} cannot run this model: {problem.detail}")
@@ -49,9 +49,9 @@ def check_runnable(rig: Rig, model: Model) -> None:
 
 
 def queue_push(rig: Rig, model: bytes, origin: PushOrigin = "owner", force: bool = False) -> Push:
-    """Any MQTT client that delivers will send it, as soon as the rig is online.
+    """Queue the model. Any `RigClient` with `deliver` sends it as soon as the rig is online.
 
-    Without `force`, it refuses a model that knows or catches less than the one that runs.
+    Without `force`, this refuses a model that the gate finds worse than the running one.
     """
     check_runnable(rig, Model(model))
     if not force:

@@ -1,4 +1,4 @@
-"""Record a repair, all or nothing: a new baseline, and a model that has it."""
+"""Records a repair as one transaction: a new healthy baseline, and a model trained with it."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -23,7 +23,7 @@ _OR_INSIST = "; put that right and try again, or insist if you are sure (--insis
 
 
 class DoubtfulRepairError(RigwatchError):
-    """One that `insist` would record."""
+    """The repair was refused for a reason that `insist` overrides."""
 
 
 def record_repair(
@@ -35,10 +35,10 @@ def record_repair(
     train_with: Callable[..., StoredModel] = train,
     insist: bool = False,
 ) -> StoredModel:
-    """`record` waits for the repaired printer's check-ups. Fault labels stay.
+    """`record` waits for the repaired printer's check-ups. Existing fault labels are kept.
 
-    Nothing is recorded until the new model is made and has passed. If this is cut off before then,
-    `rig.unfinished_repair` says so. The rig_client must collect and deliver.
+    Nothing is recorded until the new model has passed the gate. If this is interrupted before
+    then, `rig.unfinished_repair` says so. `rig_client` must have `collect` and `deliver` set.
     """
     rig.unfinished_repair.begin(note)
     try:
@@ -75,7 +75,7 @@ def record_repair(
 
 
 def _check_tight(rig: Rig, baseline: Sequence[Range], standing: set[str], insist: bool) -> None:
-    """A new part may well look unfamiliar, so `unknown` counts only if its alert stood before."""
+    """A new part may well look unfamiliar, so `unknown` counts only if it was alerting before."""
     found = not_tight(rig, baseline)
     if insist:
         return

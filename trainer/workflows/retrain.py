@@ -15,7 +15,7 @@ NEW_SAMPLES = 30_000
 
 
 def held_back(rig: Rig) -> str | None:
-    """Why the rig's model is not to be replaced unattended, if it is not."""
+    """Return the reason why the rig's model must not be replaced unattended, or None."""
     pushes = [push for push in rig.models.pushes() if push.status in STANDING]
     if not pushes:
         return "the rig runs no model from this workspace; train and push the first one yourself"
@@ -29,7 +29,7 @@ def held_back(rig: Rig) -> str | None:
     running = rig.models.get(version)
     if running.origin == "file":
         return "the running model came from a file, so what it learned from is not known"
-    # Only labels from the new condition could show the gate what a plain model would lose.
+    # Without labels from the new condition, the gate cannot see what an unadapted model would lose.
     if running.origin == "adapt" and all(made.at < running.at for made in rig.labels.standing()):
         return "the running model was adapted, and nothing has been labelled since"
     return None
@@ -41,7 +41,7 @@ def is_due(rig: Rig, now: float) -> bool:
         return False
     decisions = rig.models.decisions(limit=1)
     times = [rig.models.pushes(limit=1)[0].at, *(decision.at for decision in decisions)]
-    # Each is asked by itself, so that a time stamped by a wrong clock neither stops nor hurries us.
+    # Each time is checked separately, so one from a wrong clock cannot block or hasten retraining.
     if any(abs(now - at) < hours * 3600 for at in times):
         return False
     samples, label = (decisions[0].samples, decisions[0].label) if decisions else (0, None)
@@ -49,7 +49,7 @@ def is_due(rig: Rig, now: float) -> bool:
 
 
 def retrain(rig: Rig, *, seed: int = 0, progress: Progress | None = None) -> Decision:
-    """Train, judge, and queue a push if the candidate passes. The decision is kept either way."""
+    """Train a candidate, and queue a push if it passes the gate. Either decision is stored."""
     samples, label = rig.samples.numbered(), rig.labels.revision()
     latest = rig.models.pushes(limit=1)
     candidate = running = None

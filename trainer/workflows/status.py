@@ -1,4 +1,4 @@
-"""A rig at a glance, from the store alone."""
+"""Summarises a rig's status from what the store holds."""
 
 import shutil
 import time
@@ -48,12 +48,12 @@ class RigStatus(msgspec.Struct, frozen=True, kw_only=True):
     recordings: int
     samples: int
     labelled: dict[str, int]
-    """Samples for each state."""
+    """The number of labelled samples of each state."""
     push: Push | None
     retraining: Decision | None
     last_print: Print | None
     score_age_s: float | None
-    """Of the latest check-up that the rig reports."""
+    """The age of the latest check-up that the rig reports."""
 
 
 class RecordingStatus(msgspec.Struct, frozen=True):
@@ -78,48 +78,48 @@ class TrendPoint(msgspec.Struct, frozen=True, kw_only=True):
     rods: tuple[RodReading, ...] = ()
 
 
-def is_online(heard: LastContact) -> bool:
-    return heard.online and heard.at is not None and abs(time.time() - heard.at) < _STALE_S
+def is_online(contact: LastContact) -> bool:
+    return contact.online and contact.at is not None and abs(time.time() - contact.at) < _STALE_S
 
 
 def rig_status(rig: Rig) -> RigStatus:
-    heard = rig.journal.heard()
-    state = heard.state
+    contact = rig.journal.last_contact()
+    state = contact.state
     recordings, samples = rig.samples.totals()
     return RigStatus(
         name=rig.name,
-        online=is_online(heard),
+        online=is_online(contact),
         model=state.model if state else None,
-        heard_at=heard.at,
+        heard_at=contact.at,
         recordings=recordings,
         samples=samples,
         labelled={name: length(ranges) for name, ranges in rig.labels.by_state().items()},
         push=next(iter(rig.models.pushes(limit=1)), None),
         retraining=next(iter(rig.models.decisions(limit=1)), None),
         last_print=next(iter(rig.journal.prints(limit=1)), None),
-        **msgspec.structs.asdict(readiness(heard)),
+        **msgspec.structs.asdict(readiness(contact)),
     )
 
 
-def readiness(heard: LastContact) -> Readiness:
-    state = heard.state
+def readiness(contact: LastContact) -> Readiness:
+    state = contact.state
     return Readiness(
-        state=state.state if state and is_online(heard) else OFFLINE,
+        state=state.state if state and is_online(contact) else OFFLINE,
         alerts=state.alerts if state else (),
         reported=state,
-        score_age_s=_score_age_s(heard),
+        score_age_s=_score_age_s(contact),
     )
 
 
-def _score_age_s(heard: LastContact) -> float | None:
-    if not (heard.state and heard.at) or (age_s := checkup_age_s(heard.state)) is None:
+def _score_age_s(contact: LastContact) -> float | None:
+    if not (contact.state and contact.at) or (age_s := checkup_age_s(contact.state)) is None:
         return None
     # Each difference is within one machine's clock.
-    return age_s + max(time.time() - heard.at, 0)
+    return age_s + max(time.time() - contact.at, 0)
 
 
 def reason_not_to_print(status: RigStatus | Readiness, max_age_s: float | None) -> str | None:
-    """None only if the rig is watching, finds no worse than wear, and has a recent score."""
+    """Return None only if the rig is watching, has a recent score, and finds at worst wear."""
     if alerts := [each.state for each in status.alerts if each.kind in _STOP_A_PRINT]:
         return f"it alerts: {', '.join(alerts)}"
     worn = [each.state for each in status.alerts if each.kind == "wear"]
@@ -166,7 +166,7 @@ def warnings(workspace: Workspace) -> list[str]:
 
 
 def recording_statuses(rig: Rig) -> list[RecordingStatus]:
-    """Oldest first, leaving out those that retention has emptied."""
+    """List the recordings oldest first, leaving out those that retention has emptied."""
     every_span = rig.samples.spans()
     spans = by_recording(every_span)
     labelled: dict[str, dict[str, int]] = {recording: {} for recording in spans}
@@ -208,7 +208,7 @@ def trend(rig: Rig) -> list[TrendPoint]:
 
 
 def refresh(workspace: Workspace, rigs: Sequence[Rig]) -> list[str]:
-    """Bring the store up to date from the broker, in case no `serve` does. Returns any trouble."""
+    """Update the store from the broker, in case `serve` is not running. Returns any warnings."""
     rig_client = RigClient(workspace).start()
     link = rig_client.connection
     try:

@@ -1,7 +1,7 @@
-"""The few stretches most worth labelling: unknown, uncertain, and unlike each other.
+"""Active learning: suggests stretches to label that are novel, uncertain and unlike each other.
 
 The work is bounded whatever the store holds: a fixed number of short probes is read, and the
-model hears only those that differ most.
+model is run only on those that differ most.
 """
 
 from collections import Counter
@@ -18,21 +18,21 @@ from firmware_protocol.messages import Range, Verdict
 from firmware_protocol.parts import IDLE, NORMAL, UNKNOWN
 from trainer.datasets.sampler import SampleFormat
 from trainer.monitor import pick_diverse, summarise
-from trainer.store.ranges import intersect, length, subtract
+from trainer.store.ranges import intersect, length, middle, subtract
 from trainer.store.samples import StoredRecording
 from trainer.store.workspace import Rig
 
 QUEUE_LENGTH = 6
 
-_STRETCH = 3000
-_SHORTEST = 200
-_PROBE = 1200
+_STRETCH_SAMPLES = 3000
+_MIN_SAMPLES = 200
+_PROBE_SAMPLES = 1200
 _PROBES = 320
 _RECENT_PROBES = 64
-_HEARD = 32
-_DOUBTFUL = 0.25
-"""The share of unknown or doubtful windows from which a stretch is worth asking about."""
-_SURE = 0.8
+_SCORED_PROBES = 32
+_UNCERTAIN_SHARE = 0.25
+"""A stretch is worth labelling if at least this share of its windows is unknown or uncertain."""
+_MIN_CONFIDENCE = 0.8
 
 Reason = Literal["alert", "checkup", "unknown", "uncertain", "different"]
 
@@ -46,14 +46,14 @@ class Suggestion(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def suggestions(rig: Rig) -> list[Suggestion]:
-    """The most useful first. Nothing labelled and no still printer is ever among them."""
+    """Return the most useful first. Labelled samples and a resting printer are never suggested."""
     recordings = {recording.id: recording for recording in rig.samples.recordings()}
     labelled = [part for ranges in rig.labels.by_state().values() for part in ranges]
     free = subtract(rig.samples.spans(), labelled)
     chosen = _flagged(rig, free, recordings)
     free = subtract(free, [each.range for each in chosen])
 
-    stretches = _spread([part for part in free if length([part]) >= _SHORTEST])
+    stretches = _spread([part for part in free if length([part]) >= _MIN_SAMPLES])
     if not stretches:
         return chosen
     stretches = _comparable(stretches, recordings)
@@ -61,14 +61,14 @@ def suggestions(rig: Rig) -> list[Suggestion]:
     summaries = np.array([summarise(_probe(rig, part), channels) for part in stretches])
 
     model = _current_model(rig)
-    heard: dict[Reason, list[tuple[Suggestion, NDArray[np.float32]]]]
-    heard = {"unknown": [], "uncertain": [], "different": []}
-    for index in pick_diverse(summaries, _HEARD):
+    by_reason: dict[Reason, list[tuple[Suggestion, NDArray[np.float32]]]]
+    by_reason = {"unknown": [], "uncertain": [], "different": []}
+    for index in pick_diverse(summaries, _SCORED_PROBES):
         part = stretches[index]
-        if found := _hear(model, part, recordings[part.recording], _probe(rig, part)):
-            heard[found.reason].append((found, summaries[index]))
-    for place, group in enumerate(groups := [group for group in heard.values() if group]):
-        # Each later kind keeps one place, so that the queue is never all of a kind.
+        if found := _score_probe(model, part, recordings[part.recording], _probe(rig, part)):
+            by_reason[found.reason].append((found, summaries[index]))
+    for place, group in enumerate(groups := [group for group in by_reason.values() if group]):
+        # One place is reserved for each later reason, so that one reason never fills the queue.
         room = QUEUE_LENGTH - len(chosen) - (len(groups) - 1 - place)
         chosen += [group[index][0] for index in pick_diverse([own for _, own in group], room)]
     return chosen
@@ -77,7 +77,7 @@ def suggestions(rig: Rig) -> list[Suggestion]:
 def _flagged(
     rig: Rig, free: list[Range], recordings: dict[str, StoredRecording]
 ) -> list[Suggestion]:
-    """What the rig itself found wrong. It heard every sample, where the probes hear few."""
+    """Suggest what the rig flagged itself, since it saw every sample and the probes see few."""
     cited: list[tuple[float, Reason, str, Sequence[Range]]] = [
         (alert.raised_at, "alert", alert.state, alert.ranges) for alert in rig.journal.alerts(50)
     ]
@@ -93,15 +93,15 @@ def _flagged(
             continue
         own = [part for part in free if any(part.recording == r.recording for r in ranges)]
         left = subtract(intersect(ranges, own), [each.range for each in found])
-        if left and length([part := max(left, key=lambda r: r.stop - r.start)]) >= _SHORTEST:
+        if left and length([part := max(left, key=lambda r: r.stop - r.start)]) >= _MIN_SAMPLES:
             recording = recordings[part.recording]
             found.append(Suggestion(range=part, recording=recording, reason=reason, guess=guess))
     return found
 
 
 def _spread(free: list[Range]) -> list[Range]:
-    """The newest stretches, which the owner remembers best, and others evenly over all time."""
-    counts = np.array([max(1, length([part]) // _STRETCH) for part in free], np.int64)
+    """Choose the newest stretches, which the owner remembers best, and others evenly over time."""
+    counts = np.array([max(1, length([part]) // _STRETCH_SAMPLES) for part in free], np.int64)
     ends, total = counts.cumsum(), int(counts.sum())
     numbers = np.union1d(
         np.linspace(0, total, min(total, _PROBES - _RECENT_PROBES), endpoint=False, dtype=np.int64),
@@ -110,13 +110,13 @@ def _spread(free: list[Range]) -> list[Range]:
     stretches = []
     for number, owner in zip(numbers, np.searchsorted(ends, numbers, "right"), strict=True):
         part = free[owner]
-        start = part.start + int(number - ends[owner] + counts[owner]) * _STRETCH
-        stretches.append(Range(part.recording, start, min(start + _STRETCH, part.stop)))
+        start = part.start + int(number - ends[owner] + counts[owner]) * _STRETCH_SAMPLES
+        stretches.append(Range(part.recording, start, min(start + _STRETCH_SAMPLES, part.stop)))
     return stretches
 
 
 def _comparable(stretches: list[Range], recordings: dict[str, StoredRecording]) -> list[Range]:
-    """Those with the commonest channels and rate, as one model cannot learn from several."""
+    """Keep those with the commonest channels and rate, as one model cannot learn from several."""
     owners = [recordings[part.recording] for part in stretches]
     layouts = Counter(SampleFormat(each.channels, each.units, each.rate_hz) for each in owners)
     layout = layouts.most_common()[0][0]
@@ -128,8 +128,7 @@ def _comparable(stretches: list[Range], recordings: dict[str, StoredRecording]) 
 
 
 def _probe(rig: Rig, part: Range) -> Samples:
-    start = max(part.start, (part.start + part.stop - _PROBE) // 2)
-    return rig.samples.read(Range(part.recording, start, min(start + _PROBE, part.stop)))
+    return rig.samples.read(middle(part, _PROBE_SAMPLES))
 
 
 def _current_model(rig: Rig) -> Model | None:
@@ -137,10 +136,10 @@ def _current_model(rig: Rig) -> Model | None:
     return Model(rig.models.file(version)) if version else None
 
 
-def _hear(
+def _score_probe(
     model: Model | None, part: Range, recording: StoredRecording, samples: Samples
 ) -> Suggestion | None:
-    """None for a printer that stands still."""
+    """Run the model on a probe and say why it is worth labelling. A resting printer gives None."""
     pipeline = Pipeline(model)
     events = pipeline.feed(part.recording, 0, samples, recording.channels, recording.rate_hz, 0.0)
     verdicts = [event for event in events if isinstance(event, Verdict)]
@@ -152,11 +151,13 @@ def _hear(
         return None
     if not moving:
         return Suggestion(range=part, recording=recording, reason="different", guess=None)
-    if np.mean([each.verdict == UNKNOWN for each in moving]) >= _DOUBTFUL:
+    if np.mean([each.verdict == UNKNOWN for each in moving]) >= _UNCERTAIN_SHARE:
         return Suggestion(range=part, recording=recording, reason="unknown", guess=None)
     guess = Counter(each.label for each in moving).most_common()[0][0]
-    # A hesitant `normal` is no reason to ask: a gentle print may hide a fault, and the model knows.
-    hesitant = [(each.confidence or 0) < _SURE and each.label != NORMAL for each in moving]
-    doubt = np.mean(np.logical_or(hesitant, [each.label != guess for each in moving]))
-    reason: Reason = "uncertain" if doubt >= _DOUBTFUL else "different"
+    # An unconfident `normal` is expected, since a gentle print may hide a fault, so it is ignored.
+    unconfident = [
+        (each.confidence or 0) < _MIN_CONFIDENCE and each.label != NORMAL for each in moving
+    ]
+    uncertain_share = np.mean(np.logical_or(unconfident, [each.label != guess for each in moving]))
+    reason: Reason = "uncertain" if uncertain_share >= _UNCERTAIN_SHARE else "different"
     return Suggestion(range=part, recording=recording, reason=reason, guess=guess)

@@ -1,4 +1,4 @@
-"""Whether check-ups that were just run show the printer tight."""
+"""Checks whether the check-ups that were just run show any loose part."""
 
 from collections.abc import Sequence
 
@@ -19,10 +19,10 @@ from trainer.workflows.gate import running_file
 
 
 def not_tight(rig: Rig, ranges: Sequence[Range]) -> list[str]:
-    """The faults that the check-ups in these stored samples show, `unknown` perhaps among them.
+    """Return the faults that the check-ups in these samples show, which may include `unknown`.
 
-    Raises if there is no whole check-up. The rig's own score counts where it gave one, since its
-    baseline may be newer than any here.
+    Raises if there is no whole check-up. The rig's own result is used where it gave one, since
+    its baseline may be newer than any in the workspace.
     """
     with rig.workspace.database.snapshot():
         sampler = Sampler.for_detector(rig, ranges)

@@ -14,7 +14,7 @@ from trainer.workflows.gate import running_baseline
 DEFAULT_WINDOW = 45
 
 Progress = Callable[[float, str], object]
-"""Takes the share that is done and what is going on."""
+"""A callback that takes the fraction done and a description of the current step."""
 
 
 def train(
@@ -26,7 +26,7 @@ def train(
     origin: str = "train",
     repair: Sequence[Range] = (),
 ) -> StoredModel:
-    """`repair` is the baseline of one that is not recorded yet."""
+    """`repair` holds the baseline samples of a repair that is not recorded yet."""
     if progress is not None:
         progress(0.0, "Reading samples")
     built = build(training_set(rig, window, repair), window, seed, progress, running_baseline(rig))
@@ -34,7 +34,7 @@ def train(
 
 
 def usual_window(rig: Rig, version: str | None) -> int:
-    """That model's window, if it is one of the rig's."""
+    """The window length of that model if the rig has it, or else the default."""
     if version is None or not rig.models.has(version):
         return DEFAULT_WINDOW
     return Model(rig.models.file(version)).card.window

@@ -145,7 +145,7 @@ def test_the_rig_tells_of_its_alerts_and_serve_of_its_silence(tmp_path):
         wait_for(lambda: inbox.messages)
         site.ask(Mute(0))
         site.edge.says("notified address 1", times=2)
-        wait_for(lambda: (state := site.rig.journal.heard().state) and not state.muted_for_s)
+        wait_for(lambda: (state := site.rig.journal.last_contact().state) and not state.muted_for_s)
         site.edge.kill()
         site.serve.says("notified address 1")
         site.serve.stop()

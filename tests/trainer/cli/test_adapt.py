@@ -13,7 +13,7 @@ STATES = ("normal", "SB-1", "JB-3")
 
 @pytest.fixture
 def old(tmp_path, monkeypatch):
-    monkeypatch.setattr(adaptation, "PIECES_A_STATE", 4)
+    monkeypatch.setattr(adaptation, "PIECES_PER_STATE", 4)
     rig = new_rig(tmp_path, name="old")
     for day, state in enumerate(STATES):
         collect_checkup(rig, state, day)

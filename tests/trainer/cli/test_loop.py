@@ -15,7 +15,7 @@ from tests.support.broker import Listener, Mosquitto, free_port
 from tests.support.waiting import wait_for
 from tests.support.workspace import Cli
 from trainer.cli import guide
-from trainer.demo.bench import CHECKUP, running_bench
+from trainer.demo.simulated_rig import CHECKUP, running_simulated_rig
 from trainer.rigs.client import RigClient
 from trainer.store.ranges import length
 from trainer.store.workspace import Workspace
@@ -38,9 +38,11 @@ def owner(tmp_path):
         Mosquitto(tmp_path / "broker", (tmp_path / "broker/mosquitto.conf").read_text(), port),
         Listener(workspace.settings.broker, "rigwatch/delta/alert") as subscriber,
         RigClient(workspace) as rig_client,
-        running_bench(workspace.rig(), rig_client, Printer.draw(1), Day.draw(3), 40) as bench,
+        running_simulated_rig(
+            workspace.rig(), rig_client, Printer.draw(1), Day.draw(3), 40
+        ) as simulated,
     ):
-        yield cli, bench, subscriber
+        yield cli, simulated, subscriber
 
 
 def obeying(printer, gcode=lambda: CHECKUP):
@@ -58,8 +60,8 @@ def obeying(printer, gcode=lambda: CHECKUP):
 
 
 def test_from_init_to_a_named_fault_and_its_repair(owner):
-    cli, bench, subscriber = owner
-    printer = bench.printer
+    cli, simulated, subscriber = owner
+    printer = simulated.printer
 
     def rig():
         return cli.json("status")["rigs"][0]
@@ -107,33 +109,33 @@ def test_from_init_to_a_named_fault_and_its_repair(owner):
 
 
 def test_the_guide_word_for_word(owner, tmp_path, monkeypatch):
-    cli, bench, subscriber = owner
+    cli, simulated, subscriber = owner
     text = (Path(__file__).parents[3] / "docs/guide.md").read_text()
     monkeypatch.chdir(tmp_path)
     gcode, printed = Path("checkup.gcode").read_text, {}
-    with obeying(bench.printer, gcode), RigClient(bench.rig.workspace, collect=True):
+    with obeying(simulated.printer, gcode), RigClient(simulated.rig.workspace, collect=True):
         for line in re.findall(r"^rigwatch (.*)", text, re.MULTILINE):
             if line == "alert list":  # "Loosen that joint and print the check-up."
-                bench.printer.loosen("JB-4")
-                bench.printer.play(gcode())
+                simulated.printer.loosen("JB-4")
+                simulated.printer.play(gcode())
                 wait_for(lambda: "JB-4" in [a.state for a in subscriber.on("alert", Alert)])
-                wait_for(lambda: len(bench.rig.journal.checkups()) == 3)
-            line = line.replace("mypi.local", bench.rig.workspace.settings.broker.address)
+                wait_for(lambda: len(simulated.rig.journal.checkups()) == 3)
+            line = line.replace("mypi.local", simulated.rig.workspace.settings.broker.address)
             printed[line] = cli(*shlex.split(line), typed="y\ny\n")
-            bench.printer.tighten()
+            simulated.printer.tighten()
     assert "no-baseline" in printed["status"] and "ok at 100 Hz" in printed["status"]
     assert "right rod of tower B" in printed["alert list"]
     assert len(printed["checkup --trend"].splitlines()) >= 4
 
 
 def test_live_labels_and_alert_commands(owner):
-    cli, bench, subscriber = owner
-    bench.printer.play(CHECKUP, loop=True)
+    cli, simulated, subscriber = owner
+    simulated.printer.play(CHECKUP, loop=True)
     cli("label", "normal", "--next", "20s")
     cli("label", "JB-1", "--last", 5)
-    ahead, behind = bench.rig.labels.standing()
+    ahead, behind = simulated.rig.labels.standing()
     assert (length(ahead.ranges), length(behind.ranges)) == (2000, 500)
-    assert len(bench.rig.samples.read(ahead.ranges[-1])) > 0
+    assert len(simulated.rig.samples.read(ahead.ranges[-1])) > 0
 
     cli("alert", "mute", "10m")
     cli("alert", "test")

@@ -14,7 +14,7 @@ from tests.support.disk import small_disk
 from tests.support.rig import Process
 from tests.support.waiting import wait_for
 from tests.support.workspace import Cli, a_state, an_alert, new_rig
-from trainer.dashboard.overview import glance
+from trainer.dashboard.overview import rig_summary
 from trainer.rigs.client import RigClient
 from trainer.rigs.collector import Collector
 from trainer.server import housekeeping
@@ -60,10 +60,10 @@ def test_serve_shows_what_it_cannot_store_and_stores_it_later(tmp_path, pi):
     with small_disk(tmp_path / "disk") as disk:
         rig = new_rig(disk.path / "workspace", pi.broker.settings)
         with RigClient(rig.workspace, collect=True):
-            wait_for(lambda: glance(rig).state == "normal")
+            wait_for(lambda: rig_summary(rig).state == "normal")
             disk.fill()
             pi.says(Leaf.STATE, encode(ALERTING))
-            wait_for(lambda: glance(rig).alerts == [an_alert()])
+            wait_for(lambda: rig_summary(rig).alerts == [an_alert()])
             assert "is full" in warnings(rig.workspace)[0]
             assert Cli(rig.workspace.root).json("status")["rigs"][0]["state"] == "JB-1"
             disk.free()

@@ -3,7 +3,7 @@ import pytest
 from firmware_protocol.messages import Checkup, Range
 from firmware_protocol.parts import PARTS, Part, describe
 from tests.support.workspace import a_state, an_alert, new_rig
-from trainer.dashboard.overview import glance, suspect
+from trainer.dashboard.overview import rig_summary, suspect
 
 
 def test_a_joint_is_marked_only_if_the_alert_names_its_end():
@@ -17,7 +17,7 @@ def test_an_offline_rig_keeps_its_alert_and_loses_its_state(tmp_path):
     rig = new_rig(tmp_path)
     alerts = (an_alert(id="t", kind="test", state="test"), an_alert(id="f"))
     rig.journal.set_state(a_state(alerts=alerts, printer="standby"))
-    seen = glance(rig)
+    seen = rig_summary(rig)
     assert (seen.state, seen.printer, seen.alerts[0].id) == ("offline", None, "f")
 
 
@@ -44,7 +44,7 @@ def test_it_is_safe_only_on_a_recent_good_score_from_a_rig_that_watches(
     checkup = Checkup(id="c", range=Range("r", 0, 9), verdict="normal", health=health, at=1)
     rig.journal.set_online(True)
     rig.journal.set_state(a_state(health=health, checkup=checkup, at=1 + 86400 * days, **changes))
-    assert glance(rig).safety.answer == answer
-    assert glance(rig, loosened=True).safety.answer == "no"
+    assert rig_summary(rig).safety.answer == answer
+    assert rig_summary(rig, loosened=True).safety.answer == "no"
     rig.journal.set_online(False)
-    assert glance(rig).safety.answer == ("no" if answer == "no" else "unknown")
+    assert rig_summary(rig).safety.answer == ("no" if answer == "no" else "unknown")

@@ -83,7 +83,7 @@ def test_readings_several_alerts_and_prints_show_with_one_name_for_each_part(bro
         assert re.findall(r"[JS]B-\d+", page.locator("main").inner_text()) == ["JB-1"]
 
         rig.journal.set_online(False)
-        expect(rows.first).to_contain_text("Offline: this is the last that was heard")
+        expect(rows.first).to_contain_text("Offline: this is the rig's last report")
         expect(rows.first.get_by_role("button", name="Acknowledge")).to_be_disabled()
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from trainer.experiments import fits, printer_tasks, rivals
+from trainer.experiments import comparison_methods, fits, printer_tasks
 from trainer.experiments.published import PaperSetting
 from trainer.learning.loop import Data
 from trainer.learning.network import SSAESoftmax
@@ -29,10 +29,10 @@ def fit(monkeypatch, problem, method, updates=400, **more):
     return fits.fit(None, method=method, updates=updates, **shared, **more)
 
 
-@pytest.mark.parametrize("name", rivals.RIVALS)
+@pytest.mark.parametrize("name", comparison_methods.COMPARISON_METHODS)
 def test_a_rival_beats_the_same_training_on_labels_alone(monkeypatch, problem, name):
-    without = fit(monkeypatch, problem, "MT", tuning=rivals.Tuning(0.3, 0, 0.5))["test"]
-    using = fit(monkeypatch, problem, name, tuning=rivals.Tuning(0.3, 20, 0.5))["test"]
+    without = fit(monkeypatch, problem, "MT", tuning=comparison_methods.Tuning(0.3, 0, 0.5))["test"]
+    using = fit(monkeypatch, problem, name, tuning=comparison_methods.Tuning(0.3, 20, 0.5))["test"]
     assert without[0] == using[0]
     assert using[-1] > without[-1] + 3
 
@@ -42,9 +42,9 @@ def test_learning_to_impute_adds_a_gradient_to_plain_consistency(problem):
         generator = torch.Generator().manual_seed(0)
         network = SSAESoftmax(2, (4,), 2, generator)
         rng = np.random.default_rng(0)
-        batches = rivals.Batches(problem.data, 10, 0.0, torch.ones(2), rng, generator)
+        batches = comparison_methods.Batches(problem.data, 10, 0.0, torch.ones(2), rng, generator)
         # Without noise the two views agree, so consistency itself has no gradient.
-        rivals.LearningToImpute(network).loss(batches, weight).backward()
+        comparison_methods.LearningToImpute(network).loss(batches, weight).backward()
         return network.encoders[0].weight.grad
 
     assert not torch.allclose(gradient(0), gradient(10))

@@ -52,5 +52,5 @@ def test_a_damaged_message_never_costs_its_neighbour(shared_rig, leaf, payload, 
     good = ("delta", Leaf.SAMPLES, encode(batch("good", 0, noise(5))))
     answers = Collector(shared_rig.workspace).store([("delta", leaf, damaged), good])
     assert Range("good", 0, 5) in answers["delta"].ranges
-    shared_rig.journal.heard()
+    shared_rig.journal.last_contact()
     shared_rig.journal.alerts()

@@ -10,17 +10,17 @@ from simulator import PAPER_MOTION
 from tests.support.printer import checkup_counts, print_counts
 from trainer.monitor import Stretch
 from trainer.transfer import adaptation, printers
-from trainer.transfer.adaptation import WindowFormat, adapt
-from trainer.transfer.augmentation import Graft
+from trainer.transfer.adaptation import AdaptationSettings, adapt
+from trainer.transfer.augmentation import FaultFilter
 
 STATES = ("normal", "SB-1", "JB-3")
-OTHER = WindowFormat(channels=CHANNELS[:6], rate_hz=100, window=45, same_machine=False)
+OTHER = AdaptationSettings(channels=CHANNELS[:6], rate_hz=100, window=45, same_machine=False)
 SAME = replace(OTHER, same_machine=True)
 
 
 @pytest.fixture(autouse=True)
 def fewer_pieces(monkeypatch):
-    monkeypatch.setattr(adaptation, "PIECES_A_STATE", 4)
+    monkeypatch.setattr(adaptation, "PIECES_PER_STATE", 4)
 
 
 @cache
@@ -47,23 +47,23 @@ def test_a_graft_puts_a_faults_coupling_on_another_recording():
     rng = np.random.default_rng(0)
     healthy, mixing = rng.normal(size=(300, 2, 45)), np.array([[2, 1], [1, 2]])
     other = Stretch("other", 0, rng.normal(5, 1, (4000, 2)).astype(np.float32), None)
-    grafted = Graft(healthy, mixing @ healthy)(other).samples
-    np.testing.assert_allclose(grafted - 5, (other.samples - 5) @ mixing, atol=0.1)
+    filtered = FaultFilter(healthy, mixing @ healthy)(other).samples
+    np.testing.assert_allclose(filtered - 5, (other.samples - 5) @ mixing, atol=0.1)
 
 
 def test_a_fault_that_starts_within_a_recording_stays_out_of_the_new_baseline():
     parts = [checkup("normal", 0), circle("normal", 0), checkup("JB-3", 0)]
     target = Stretch("day", 1000, np.concatenate([part.samples for part in parts]), None)
     adapted = printers.adapt(source(), [target], OTHER)
-    assert [seed.label for seed in adapted.seeds] == ["normal", "JB-3"]
+    assert [each.label for each in adapted.pseudo_labelled] == ["normal", "JB-3"]
     new = [stretch for stretch in adapted.stretches if not stretch.before_repair]
     assert sum(len(stretch.samples) for stretch in new) == len(target.samples)
-    assert [each.range for each in new if each.label] == [adapted.seeds[0].range]
+    assert [each.range for each in new if each.label] == [adapted.pseudo_labelled[0].range]
 
 
 def test_a_printer_keeps_its_baseline_whatever_the_new_recordings_hold():
     adapted = printers.adapt(source(), unlabelled(checkup("SB-1", 1, 100)), SAME)
-    assert [seed.label for seed in adapted.seeds] == ["SB-1"]
+    assert [each.label for each in adapted.pseudo_labelled] == ["SB-1"]
     assert [each.label for each in adapted.stretches] == [*STATES, None]
 
 
@@ -72,7 +72,7 @@ def test_a_new_printer_that_looks_loose_makes_no_model_unless_the_owner_vouches(
     with pytest.raises(RigwatchError, match=r"no new check-up looks healthy.*belt of tower B"):
         printers.adapt(source(), [loose], OTHER)
     vouched = printers.adapt(source(), [replace(loose, label="normal")], OTHER)
-    assert {seed.label for seed in vouched.seeds} == {"normal"}
+    assert {each.label for each in vouched.pseudo_labelled} == {"normal"}
 
 
 def test_a_circle_does_not_show_how_the_sensor_sits_so_no_tower_is_guessed():
@@ -87,7 +87,7 @@ def test_without_checkups_a_healthy_target_stays_healthy_and_the_faults_are_carr
     known, target = [circle(s) for s in STATES[:2]], unlabelled(circle("normal", day=6))
     assert printers.adapt(known, target, SAME) is None
     adapted = adapt(known, target, SAME)
-    assert {seed.label for seed in adapted.seeds} == {"normal"}
+    assert {each.label for each in adapted.pseudo_labelled} == {"normal"}
     assert {stretch.label for stretch in adapted.stretches if stretch.carried} == {"SB-1"}
 
 

@@ -24,7 +24,7 @@ class PromptStation:
         self._rig = rig
 
     def require_state(self, rig):
-        return rig.journal.heard().state
+        return rig.journal.last_contact().state
 
     def wait(self, condition, _timeout_s):
         accepted(self._rig)

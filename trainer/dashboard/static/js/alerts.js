@@ -7,10 +7,10 @@ import { alertTitle, alertTone, duration, named, stateName, when } from "./words
 
 const FIRST_SHOWN = 5;
 const MUTES_S = [3600, 8 * 3600, 86400, 7 * 86400];
-// The rig is not told why, so the label says it better.
+// The rig does not know why an alert was cleared, so a false alarm's label replaces this text.
 const CLEARED_BY_OWNER = ". Cleared: the owner cleared it";
 
-const isFalse = (taught) => taught?.label.state === "normal";
+const isFalse = (alertLabel) => alertLabel?.label.state === "normal";
 
 function askIfFixed(api, alert) {
   const content = h(
@@ -29,7 +29,7 @@ function signalsLink(api, { ranges: [part] }) {
   return part && h("a.button.quiet", { href }, "See signals");
 }
 
-/** What the label on an alert is still waiting for. */
+/** The next step for an alert's label: train, push, or nothing more. */
 function nextStep(api, { next_step }) {
   if (next_step === "train") return button("Train on it", () => api.post("train"), "primary");
   if (next_step === "push")
@@ -37,14 +37,16 @@ function nextStep(api, { next_step }) {
   return pill("good", "In the running model");
 }
 
-function labelPill(taught) {
-  if (!taught) return null;
-  const text = isFalse(taught) ? "False alarm" : `Labelled ${stateName(taught.label.state)}`;
+function labelPill(alertLabel) {
+  if (!alertLabel) return null;
+  const text = isFalse(alertLabel)
+    ? "False alarm"
+    : `Labelled ${stateName(alertLabel.label.state)}`;
   return pill("info", text);
 }
 
 /** Acknowledging moves no button, so a second tap cannot land on another. */
-function raisedRow(api, alert, { online, labelled, taught }) {
+function raisedRow(api, alert, { online, labelled, alertLabels }) {
   const cited = alert.ranges.length > 0;
   const acknowledge = () => api.post("command", { type: "acknowledge", alert: alert.id });
   return h(
@@ -58,8 +60,8 @@ function raisedRow(api, alert, { online, labelled, taught }) {
         null,
         h("strong", null, alertTitle(alert)),
         alert.muted && pill("off", "Muted"),
-        !online && pill("warn", "Offline: this is the last that was heard"),
-        labelPill(taught[alert.id]),
+        !online && pill("warn", "Offline: this is the rig's last report"),
+        labelPill(alertLabels[alert.id]),
       ),
       alert.kind !== "test" && h("p", null, prose(`Inspect ${alert.inspect}`)),
       h("p.muted.small", null, prose(named(alert.evidence)), ` Raised ${when(alert.raised_at)}.`),
@@ -90,14 +92,16 @@ export function raisedCard(api) {
   element.ariaLabel = "Raised alerts";
   element.update = ({ alerts, online, labelled, alert_labels }) => {
     element.hidden = !alerts.length;
-    element.show(alerts, { online, labelled, taught: alert_labels });
+    element.show(alerts, { online, labelled, alertLabels: alert_labels });
   };
   return element;
 }
 
-function historyRow(api, alert, labelled, taught) {
+function historyRow(api, alert, labelled, alertLabel) {
   const raised = alert.status === "raised";
-  const evidence = isFalse(taught) ? alert.evidence.replace(CLEARED_BY_OWNER, "") : alert.evidence;
+  const evidence = isFalse(alertLabel)
+    ? alert.evidence.replace(CLEARED_BY_OWNER, "")
+    : alert.evidence;
   const canLabel = !raised && alert.ranges.length > 0;
   return h(
     "li",
@@ -110,16 +114,16 @@ function historyRow(api, alert, labelled, taught) {
         null,
         h("strong", null, alertTitle(alert)),
         pill(raised ? alertTone(alert) : "off", raised ? "Raised" : "Cleared"),
-        labelPill(taught),
+        labelPill(alertLabel),
       ),
       h("p.muted.small", null, `${when(alert.raised_at)} · `, prose(named(evidence))),
       h(
         "div.row.links",
         null,
-        taught && nextStep(api, taught),
+        alertLabel && nextStep(api, alertLabel),
         signalsLink(api, alert),
         canLabel && button("Label it", () => askAboutAlert(api, labelled, alert), "quiet"),
-        canLabel && !taught && button("False alarm", () => askIfFalse(api, alert), "quiet"),
+        canLabel && !alertLabel && button("False alarm", () => askIfFalse(api, alert), "quiet"),
       ),
     ),
   );
@@ -156,7 +160,7 @@ export function alertsCard(api) {
     }),
   ]);
   let showAll = false;
-  const list = region("div", function draw(alerts, labelled, taught) {
+  const list = region("div", function draw(alerts, labelled, alertLabels) {
     if (!alerts.length)
       return empty(
         "No alerts so far",
@@ -164,7 +168,7 @@ export function alertsCard(api) {
       );
     const more = () => {
       showAll = true;
-      list.show(alerts, labelled, taught, showAll);
+      list.show(alerts, labelled, alertLabels, showAll);
     };
     const shown = alerts.filter(
       (alert, n) => showAll || n < FIRST_SHOWN || alert.status === "raised",
@@ -173,7 +177,7 @@ export function alertsCard(api) {
       h(
         "ul.list",
         null,
-        shown.map((alert) => historyRow(api, alert, labelled, taught[alert.id])),
+        shown.map((alert) => historyRow(api, alert, labelled, alertLabels[alert.id])),
       ),
       shown.length < alerts.length && button("Show older alerts", more, "quiet"),
     ];

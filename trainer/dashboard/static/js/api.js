@@ -68,7 +68,7 @@ export function rigApi(name) {
 }
 
 /**
- * Runs `work` now, after each change, and every `seconds` while the page is seen, until `signal`
+ * Runs `work` now, after each change, and every `seconds` while the page is visible, until `signal`
  * aborts. Runs never overlap. Returns a function that asks for a run at once.
  */
 export function poll(work, seconds, signal, { hiddenSeconds } = {}) {
@@ -95,5 +95,5 @@ export function poll(work, seconds, signal, { hiddenSeconds } = {}) {
   return run;
 }
 
-/** For a poll whose failure the page's own notice already explains. */
+/** Ignores the failure of a poll, which the page's own notice already explains. */
 export const quietly = (promise) => promise.catch(() => undefined);

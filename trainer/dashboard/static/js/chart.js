@@ -7,7 +7,7 @@ export const RIGHT_PADDING = 8;
 
 const scheme = matchMedia("(prefers-color-scheme: dark)");
 
-/** A function, because uPlot calls it at each redraw, and the scheme may change. */
+/** Returns a function, which uPlot calls at each redraw, because the colour scheme may change. */
 export const colour =
   (name, alpha = "") =>
   () =>

@@ -42,7 +42,7 @@ export function askForGcode(api) {
     h(
       "p.muted",
       null,
-      "It sets a gentle acceleration and turns input shaping off. Unless rigwatch's Klipper macros are installed, give your own settings for it to put back.",
+      "It sets a gentle acceleration and turns input shaping off. Unless rigwatch's Klipper macros are installed, give your own settings for it to restore afterwards.",
     ),
     fields(SETTINGS, false),
   );

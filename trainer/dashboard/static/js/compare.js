@@ -4,7 +4,7 @@ import { h, prose } from "./dom.js";
 import { button, card, empty, toast } from "./widgets.js";
 import { named, percent, plural, stateName, verdictName, when } from "./words.js";
 
-// A smaller lead than this, in the share named right, is called a draw.
+// Two models whose mean recalls differ by less than this are reported as a draw.
 const CLEAR_LEAD = 0.01;
 const WINDOW =
   "A window is the short stretch of samples, about half a second, that a model judges at a time. “Named right” is the share of each state's windows that got its name, averaged over the states.";
@@ -42,7 +42,7 @@ function confusion({ states, confusion: counts }) {
   return h(
     "details",
     null,
-    h("summary.small", null, "What it mistook for what"),
+    h("summary.small", null, "Confusion matrix"),
     h(
       "div.scrolls",
       null,
@@ -52,7 +52,7 @@ function confusion({ states, confusion: counts }) {
         h(
           "tr",
           null,
-          h("th", null, "Was ↓ Called →"),
+          h("th", null, "True ↓ Predicted →"),
           names.map((name) => h("th", { scope: "col" }, name)),
         ),
         counts.map((row, n) =>

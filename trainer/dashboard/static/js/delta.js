@@ -1,4 +1,4 @@
-// Drawings of the printer, from the front and from above, with its suspects and readings.
+// Drawings of the printer, from the front and from above, with suspect parts and readings.
 
 import { h, svg } from "./dom.js";
 import {
@@ -19,10 +19,10 @@ const ENDS = { carriage: { radius: 104, z: 190 }, platform: { radius: 30, z: 72 
 const ROD_OFFSET = 17;
 const BELT_RADIUS = 106;
 const BED_RADIUS = 60;
-// Any steeper, and one rod of each front pair would hide the other.
+// With a steeper tilt, one rod of each front pair would hide the other.
 const TILT = 0.22;
 
-// Each takes a tower and a point `radius` towards it, `z` up and `across` to the left of it.
+// A view maps a point to the screen: `radius` towards a tower, `z` up and `across` to its left.
 const projection =
   (screenY) =>
   (tower, radius, z, across = 0) => {
@@ -147,7 +147,7 @@ function rodLabel(reading) {
   return text("reading", above(tower, 72, 0, side === "left" ? 60 : -60), micrometres(reading));
 }
 
-/** The plan, in which left and right cannot be mistaken. Small enough to be a rig's icon. */
+/** The top view, in which left and right cannot be mistaken. It also serves as a rig's icon. */
 export function fromAbove(suspects, checkup) {
   const viewBox = checkup ? "-160 -184 320 308" : "-150 -168 300 268";
   return svg(

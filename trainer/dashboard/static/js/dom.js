@@ -37,7 +37,7 @@ export function region(selector, draw) {
   return element;
 }
 
-/** A sentence from the server, with its `commands` set as code. */
+/** Formats a sentence from the server, with its `commands` set as code. */
 export function prose(text) {
   const pieces = (text.charAt(0).toUpperCase() + text.slice(1)).split("`");
   const ending = /[.!?]$/.test(text) ? "" : ".";

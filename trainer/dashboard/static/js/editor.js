@@ -136,7 +136,7 @@ export function editorCard(api, signal) {
       if (id) await open(id, place?.range);
     });
 
-  /** Takes in new samples, unless the owner is choosing from the list. */
+  /** Loads new samples, unless the owner is choosing from the list. */
   element.follow = () => document.activeElement !== menu && element.reload();
 
   element.offer = async (range, guess) => {
@@ -146,7 +146,7 @@ export function editorCard(api, signal) {
     element.scrollIntoView();
   };
 
-  element.know = (states) => {
+  element.setLabelled = (states) => {
     const isNew = Object.keys(states).some((state) => !Object.hasOwn(labelled, state));
     labelled = states;
     if (isNew) pick(picker.state());

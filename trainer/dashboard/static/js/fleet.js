@@ -1,4 +1,4 @@
-// All rigs at a glance, those that need the owner first.
+// A summary of all rigs, with those that need attention first.
 
 import { fromAbove } from "./delta.js";
 import { h, prose, region } from "./dom.js";

@@ -1,10 +1,10 @@
-// Keeps the keyboard's place when the control that has it is redrawn, hidden or disabled.
+// Keeps the keyboard focus when the control that has it is redrawn, hidden or disabled.
 
 const CONTROLS = "a, button, input, select, summary";
 
 let last = null;
 
-/** Never the same for a control that does something else, or does it to another list item. */
+/** Identifies a control across redraws, by its list item and its name. */
 const identity = (control) =>
   JSON.stringify([
     control.closest("[data-key]")?.dataset.key,

@@ -6,9 +6,9 @@ const TOUCH_DRAG_PX = 12;
 const STEEPEST_SLOPE = 0.5;
 
 /**
- * Places are shares of the element's width. `select(from, to)` follows a drag, `tap(at)` a click,
- * and `zoom(factor, at, shift)` a pinch or the wheel. `keep()` is called as a drag begins, and
- * returns the function that undoes it, for a drag that turns out to be a scroll or a pinch.
+ * Positions are fractions of the element's width. `select(from, to)` follows a drag, `tap(at)` a
+ * click, and `zoom(factor, at, shift)` a pinch or the wheel. `keep()` is called as a drag begins,
+ * and returns the function that undoes it, for a drag that turns out to be a scroll or a pinch.
  */
 export function followGestures(element, { select, keep, tap, zoom }) {
   const pointers = new Map();

@@ -1,4 +1,4 @@
-// Teaching the rig: the recordings, the stretches most worth labelling, and the labels so far.
+// The Label tab: the recordings, the stretches most worth labelling, and the labels so far.
 
 import { h, prose, region } from "./dom.js";
 import { editorCard } from "./editor.js";
@@ -113,7 +113,7 @@ export function labelTab(api, signal) {
         button("Train", () => api.post("train"), "primary", { disabled: busy }),
     ];
   });
-  const findWork = () =>
+  const loadSuggestions = () =>
     api.get("queue").then(
       (found) => queue.show(found),
       (error) => queue.show(null, error.message),
@@ -131,23 +131,23 @@ export function labelTab(api, signal) {
       h(
         "div.pair",
         null,
-        card("worth", "Worth labelling", button("Look again", findWork, "quiet"), queue),
+        card("worth", "Worth labelling", button("Look again", loadSuggestions, "quiet"), queue),
         card("labels", "Labels", tools, sums, latest),
       ),
     ),
     update(rig) {
-      editor.know(rig.labelled);
+      editor.setLabelled(rig.labelled);
       sums.show(rig.labelled, rig.reported?.rate_hz);
       tools.show(rig.labelled, rig.online, rig.job?.status === "running");
-      const taught = `${rig.label_revision} ${rig.newest_model} ${rig.recordings > 0}`;
+      const revision = `${rig.label_revision} ${rig.newest_model} ${rig.recordings > 0}`;
       const hasGrown =
         rig.samples !== followed.samples && performance.now() > followed.at + FOLLOW_MS;
-      if (taught === seen && !hasGrown) return;
+      if (revision === seen && !hasGrown) return;
       followed = { samples: rig.samples, at: performance.now() };
-      if (taught === seen) return void editor.follow();
-      seen = taught;
+      if (revision === seen) return void editor.follow();
+      seen = revision;
       // The plot comes first: the queue takes longer.
-      editor.reload(link).then(findWork);
+      editor.reload(link).then(loadSuggestions);
       link = undefined;
       api.get("labels").then(
         ([label]) => latest.show(label ?? null),

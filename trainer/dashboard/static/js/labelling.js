@@ -5,7 +5,7 @@ import { h, region } from "./dom.js";
 import { dialog, field, toast } from "./widgets.js";
 import { catalogue, partOf, stateCalled, stateName } from "./words.js";
 
-// No state's name is blank.
+// These menu values are blank, so they cannot clash with a state's name.
 const NONE = "";
 const NEW = " ";
 
@@ -48,7 +48,7 @@ export function statePicker(labelled, chosen) {
   return element;
 }
 
-/** The label that holds a repair's baseline takes the repair with it. */
+/** Undoing the label that holds a repair's baseline also removes the repair. */
 export const isBaseline = (label) => label.origin === "repair";
 
 export async function undo(api, label) {
@@ -89,7 +89,7 @@ export function askIfFalse(api, alert) {
   const content = h(
     "p.muted",
     null,
-    "Only if you looked, and nothing is loose. Its samples are labelled healthy, and the next model learns to keep quiet about them.",
+    "Confirm only if you inspected the printer and nothing is loose. The alert's samples are labelled healthy, so the next model learns not to alert on them.",
   );
   dialog("Was this a false alarm?", content, "Nothing was wrong", () =>
     addLabel(api, "alert", { alert: alert.id, state: "normal" }),
@@ -149,7 +149,7 @@ export function askAboutRepair(api) {
     h(
       "p.muted",
       null,
-      "After a new belt, hotend or sensor, healthy looks different. rigwatch takes the next check-ups as the new baseline, trains on them and pushes the model. Your fault labels stay.",
+      "After a new belt, hotend or sensor, a healthy printer vibrates differently. rigwatch takes the next check-ups as the new baseline, trains on them and pushes the model. Your fault labels stay.",
     ),
     field("What did you do?", note),
     field("How many check-ups?", count),

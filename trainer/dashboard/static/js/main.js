@@ -50,7 +50,7 @@ async function refresh() {
     overview = await get("rigs");
   } catch (error) {
     if (session.signal.aborted) return;
-    // An old "safe to print" must not look like news.
+    // An old "safe to print" must not look current.
     const age = overview && `What shows below is from ${when(overview.now)}, and may be wrong now`;
     return announce("Not connected", [error.message, age], true);
   }

@@ -43,7 +43,7 @@ async function send(api, version) {
   }
 }
 
-function standing(api, version, { running, push, online, newest }) {
+function pushStatus(api, version, { running, push, online, newest }) {
   const pushed = push?.version === version;
   if (pushed && push.status === "waiting")
     return pill("info", online ? "Sending" : "Waits for the rig");
@@ -92,7 +92,7 @@ export function modelsTab(api, signal) {
   let limit = PAGE;
   let seen;
 
-  /** Until the owner chooses, the running model stands beside the newest other one. */
+  /** Until the owner chooses, the running model is compared with the newest other one. */
   function compared() {
     const versions = found.models.map((model) => model.version);
     const usual = [...new Set([rig.model, ...versions])].filter((version) =>
@@ -135,7 +135,7 @@ export function modelsTab(api, signal) {
           h("span.muted.small", null, words.filter(Boolean).join(" · ")),
         ),
       ),
-      h("div.row.end.standing", null, standing(api, version, status)),
+      h("div.row.end.standing", null, pushStatus(api, version, status)),
     );
   }
 

@@ -1,4 +1,4 @@
-// The first answer on every view: whether it is safe to print, and how old that answer is.
+// Shown at the top of every view: whether it is safe to print, and how old that answer is.
 
 import { h, prose, region } from "./dom.js";
 import { pill } from "./widgets.js";
@@ -35,7 +35,7 @@ function age({ safety, health }) {
   return `Scored ${Math.round(health)} of 100, ${since}`;
 }
 
-/** Takes a rig's glance. */
+/** Takes a rig's summary, as the server's `RigSummary` gives it. */
 export const safetyWords = (rig) => ({
   ...ANSWERS[rig.safety.answer],
   why: named(why(rig)),

@@ -52,7 +52,7 @@ function chartOf(box, group, isLast, timed, tick, signal) {
   return chart(box, options, [[], ...series.map(() => [])], signal);
 }
 
-/** `tick(value, step)` words the time axis; `reload` is called when other channels are chosen. */
+/** `tick(value, step)` formats the time axis; `reload` is called when other channels are chosen. */
 export function signals(tick, reload, signal) {
   const menu = h("select.plain", { "aria-label": "Channels", hidden: true, onchange: reload });
   const element = h("div.signals");

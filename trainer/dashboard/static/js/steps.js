@@ -44,7 +44,7 @@ function steps(api, { config, trouble, printer, baseline, isMeasured, loose }) {
   ];
 }
 
-/** What keeps a rig that has been heard from being connected. */
+/** Why a rig that has reported before is not connected now, or null. */
 function trouble({ heard_at, online, reported }) {
   if (heard_at === null || !reported) return null;
   if (!online) return "The Pi is offline. Check its power and network";
@@ -55,7 +55,7 @@ function trouble({ heard_at, online, reported }) {
 const isMeasured = ({ checkup }) => checkup !== null && checkup.verdict !== "unscored";
 
 function nextStep(rig) {
-  // A model that the owner has pushed brings its own idea of healthy.
+  // A model that the owner has pushed carries its own baseline.
   const watches = rig.reported?.baseline_checkups >= catalogue.wanted_checkups || rig.model;
   const alerted = watches && rig.history.some((alert) => alert.kind !== "sensor");
   const done = [true, isMeasured(rig) || rig.reported?.baseline_checkups, watches, alerted];
@@ -63,7 +63,7 @@ function nextStep(rig) {
   return isConnected || alerted ? done.findLastIndex(Boolean) + 1 : 0;
 }
 
-/** Its `reopener` shows while the owner has the steps hidden. */
+/** The element's `reopener` button is visible while the owner has the steps hidden. */
 export function firstSteps(api) {
   const key = `rigwatch-steps-hidden-${api.name}`;
   let isOver = true;

@@ -4,7 +4,7 @@ import { AXIS_WIDTH, axis, chart, colour } from "./chart.js";
 import { h } from "./dom.js";
 import { catalogue, day, minute, scoreTone } from "./words.js";
 
-// So that a healthy printer's scatter does not fill the chart.
+// The play axis reaches at least this, so that a healthy printer's scatter does not fill the chart.
 const LEAST_PLAY_UM = 50;
 
 export const isRepair = (point) => point.repair !== null;

@@ -8,7 +8,7 @@ import { button, toast } from "./widgets.js";
 import { clock, stateName, stateTone, verdictName } from "./words.js";
 
 const FEWEST_SHOWN = 20;
-/** How far a key on the bar moves the view, in shares of its width. */
+/** How far each key on the slider moves the view, as a fraction of the view's width. */
 const PAN_KEYS = new Map([
   ["ArrowLeft", -0.1],
   ["ArrowDown", -0.1],
@@ -18,7 +18,7 @@ const PAN_KEYS = new Map([
   ["PageUp", 1],
 ]);
 
-/** Every place is a sample number. `onSelect` takes {start, stop}, or null. */
+/** Positions are sample numbers. `onSelect` takes {start, stop}, or null. */
 export function viewer(api, onSelect, signal) {
   let known = null;
   let view = { start: 0, stop: 1 };
@@ -54,7 +54,7 @@ export function viewer(api, onSelect, signal) {
     const words = ({ title, start }) => `${title}, at ${tick(x(start), 1)}`;
     function onchange({ target }) {
       select(found[target.value]);
-      if (selection) lookAround(selection, 0.5);
+      if (selection) viewAround(selection, 0.5);
     }
     return (
       found.length > 0 &&
@@ -67,7 +67,7 @@ export function viewer(api, onSelect, signal) {
     );
   });
 
-  // One request at a time, and always for the latest view; meanwhile what is at hand is stretched.
+  // One request runs at a time, for the latest view. Until it returns, the old plot is rescaled.
   async function load() {
     if (loading) return void (stale = true);
     [loading, stale] = [true, false];
@@ -113,7 +113,7 @@ export function viewer(api, onSelect, signal) {
     if (selection) Object.assign(selected.style, place(selection));
   }
 
-  function look(start, length) {
+  function setView(start, length) {
     const all = known.stop - known.start;
     length = Math.round(Math.min(all, Math.max(FEWEST_SHOWN, length)));
     start = Math.round(Math.min(known.stop - length, Math.max(known.start, start)));
@@ -129,9 +129,9 @@ export function viewer(api, onSelect, signal) {
 
   const at = (share) => Math.round(view.start + share * span());
   const zoom = (factor, share, shift) =>
-    look(view.start + span() * (share * (1 - factor) + shift), span() * factor);
-  const lookAround = ({ start, stop }, margin) =>
-    look(start - (stop - start) * margin, (stop - start) * (1 + 2 * margin));
+    setView(view.start + span() * (share * (1 - factor) + shift), span() * factor);
+  const viewAround = ({ start, stop }, margin) =>
+    setView(start - (stop - start) * margin, (stop - start) * (1 + 2 * margin));
 
   function select(range) {
     const [start, stop] = range
@@ -154,7 +154,7 @@ export function viewer(api, onSelect, signal) {
       select(events().find((mark) => mark.start <= at(share) && at(share) < mark.stop)),
     zoom,
   });
-  pan.addEventListener("input", () => look(pan.valueAsNumber, span()));
+  pan.addEventListener("input", () => setView(pan.valueAsNumber, span()));
   pan.addEventListener("keydown", (event) => {
     if (!PAN_KEYS.has(event.key)) return;
     event.preventDefault();
@@ -163,7 +163,7 @@ export function viewer(api, onSelect, signal) {
 
   const zoomIn = () =>
     selection && selection.stop - selection.start < span() / 1.5
-      ? lookAround(selection, 0.1)
+      ? viewAround(selection, 0.1)
       : zoom(0.4, 0.5, 0);
   const element = h(
     "div.viewer",
@@ -177,7 +177,7 @@ export function viewer(api, onSelect, signal) {
         null,
         button("Zoom in", zoomIn),
         button("Zoom out", () => zoom(2.5, 0.5, 0)),
-        button("All", () => look(0, Infinity)),
+        button("All", () => setView(0, Infinity)),
       ),
       pan,
       eventMenu,
@@ -185,7 +185,7 @@ export function viewer(api, onSelect, signal) {
     ),
   );
 
-  /** Takes what the server knows of a recording. The same one again keeps its view, or grows. */
+  /** Shows an annotated recording. Reopening the same one keeps the view, or extends it. */
   element.open = (annotated, range) => {
     const isSame = known?.recording.id === annotated.recording.id;
     const grows =
@@ -193,11 +193,11 @@ export function viewer(api, onSelect, signal) {
     known = annotated;
     traces.adopt(known.recording);
     eventMenu.show(events(), known.recording.id);
-    if (isSame && !range) return grows ? look(0, Infinity) : drawMarks();
+    if (isSame && !range) return grows ? setView(0, Infinity) : drawMarks();
     if (!isSame) whole = null;
     select(range);
-    if (range) lookAround(range, 0.5);
-    else look(0, Infinity);
+    if (range) viewAround(range, 0.5);
+    else setView(0, Infinity);
   };
   element.select = select;
   element.view = () => view;

@@ -50,7 +50,7 @@ export function stateCalled(name) {
 
 export function stateName(state) {
   if (partOf(state)) return partName(partOf(state));
-  // A command can store a name that the page uses for another state.
+  // The CLI can store a name that the page uses for another state, so that name is marked.
   return SPECIAL_NAMES.get(state) ?? (stateCalled(state) === state ? state : `“${state}” (yours)`);
 }
 
@@ -62,7 +62,7 @@ export const verdictName = (state) =>
 export const stateWords = (state) =>
   state === "normal" ? "Watching it move" : (STATES.get(state) ?? `Sensor problem: ${state}`);
 
-/** The page has buttons for what a command has options for. */
+/** Removes mentions of CLI options, since the page has buttons for them. */
 const withoutOptions = (text) => text.replace(/ \(--[a-z-]+\)/g, "");
 
 /** The server's words, with each state's code replaced by the name that the page gives it. */

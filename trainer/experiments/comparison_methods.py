@@ -48,36 +48,36 @@ class Batches:
         return inputs.addcmul(noise, self.deviations, value=self.noise)
 
 
-class Rival(Protocol):
-    answering: SSAESoftmax
-    """The network that is scored."""
+class ComparisonMethod(Protocol):
+    averaged: SSAESoftmax
+    """The moving average of the weights, which is the network that is scored."""
 
     def loss(self, batches: Batches, weight: float) -> Tensor: ...
 
 
 class _Averaged:
-    """A network, and a moving average of its weights that gives the answers."""
+    """A network, and an exponential moving average of its weights that makes the predictions."""
 
     DECAY = 0.99
 
     def __init__(self, network: SSAESoftmax) -> None:
         self.network = network
-        self.answering = deepcopy(network).requires_grad_(False)
-        self._pairs = list(zip(self.answering.parameters(), network.parameters(), strict=True))
+        self.averaged = deepcopy(network).requires_grad_(False)
+        self._pairs = list(zip(self.averaged.parameters(), network.parameters(), strict=True))
 
-    def follow(self) -> None:
+    def update_average(self) -> None:
         for average, weights in self._pairs:
             average.lerp_(weights.detach(), 1 - self.DECAY)
 
 
 class MeanTeacher(_Averaged):
-    """Tarvainen and Valpola, 2017: agree with the average, on another view of the same window."""
+    """Tarvainen and Valpola, 2017: match the averaged network on another view of each window."""
 
     def loss(self, batches: Batches, weight: float) -> Tensor:
-        self.follow()
+        self.update_average()
         (inputs, labels), (view, other) = batches.labelled(), batches.two_views()
         known, unknown = self.network(torch.cat([inputs, view])).chunk(2)
-        consistency = functional.mse_loss(unknown.softmax(1), self.answering(other).softmax(1))
+        consistency = functional.mse_loss(unknown.softmax(1), self.averaged(other).softmax(1))
         return functional.cross_entropy(known, labels) + weight * consistency
 
 
@@ -87,7 +87,7 @@ class MixMatch(_Averaged):
     TEMPERATURE, ALPHA = 0.5, 0.75
 
     def loss(self, batches: Batches, weight: float) -> Tensor:
-        self.follow()
+        self.update_average()
         (inputs, labels), views = batches.labelled(), torch.cat(batches.two_views())
         with torch.no_grad():
             first, second = self.network(views).softmax(1).chunk(2)
@@ -103,13 +103,13 @@ class MixMatch(_Averaged):
 
 
 class LearningToImpute(_Averaged):
-    """Li, Foo and Bilen, 2020: learn to impute labels such that a step on them helps real ones.
+    """Li, Foo and Bilen, 2020: impute labels such that a step on them lowers the labelled loss.
 
-    The trial step moves the Softmax layer alone, and its gradient joins the ordinary update.
+    The inner step moves the Softmax layer alone, and its meta-gradient joins the ordinary update.
     """
 
     def loss(self, batches: Batches, weight: float) -> Tensor:
-        self.follow()
+        self.update_average()
         (inputs, labels), (held, held_labels) = batches.labelled(), batches.labelled()
         head = self.network.head
         features = self.network.embed(torch.cat([inputs, *batches.two_views(), held]))
@@ -118,7 +118,7 @@ class LearningToImpute(_Averaged):
         usual = functional.cross_entropy(known, labels)
         usual = usual + weight * functional.mse_loss(predicted, imputed.detach())
 
-        # Only the imputed labels may carry the trial's outcome back into the network.
+        # The meta-gradient must reach the network only through the imputed labels.
         _, view, _, held = features.detach().chunk(4)
         trial = [parameter.detach().requires_grad_() for parameter in (head.weight, head.bias)]
         misfit = weight * functional.mse_loss(functional.linear(view, *trial).softmax(1), imputed)
@@ -128,7 +128,7 @@ class LearningToImpute(_Averaged):
         return usual + functional.cross_entropy(functional.linear(held, *stepped), held_labels)
 
 
-RIVALS: dict[str, Callable[[SSAESoftmax], Rival]] = {
+COMPARISON_METHODS: dict[str, Callable[[SSAESoftmax], ComparisonMethod]] = {
     "MixMatch": MixMatch,
     "MT": MeanTeacher,
     "LTI": LearningToImpute,
@@ -139,7 +139,7 @@ RIVALS: dict[str, Callable[[SSAESoftmax], Rival]] = {
 class Tuning:
     noise: float
     weight: float
-    """Of the unlabelled loss."""
+    """The weight of the unlabelled loss."""
     learning_rate: float
 
 
@@ -152,12 +152,12 @@ def train(
     seed: int,
     on_checkpoint: Callable[[SSAESoftmax], object],
 ) -> None:
-    """Goes on training `network`, which has learnt the labelled windows, with SSDL's batch size."""
-    rival = RIVALS[name](network)
+    """Continue training `network`, already fitted to the labelled windows, at SSDL's batch size."""
+    method = COMPARISON_METHODS[name](network)
     rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
     batches = Batches(data, FromScratch.batch, tuning.noise, data.inputs.std(0), rng, generator)
     optimiser = torch.optim.SGD(network.parameters(), lr=tuning.learning_rate)
     for stretch in np.array_split(np.arange(updates), CHECKPOINTS):
         for ramp in np.minimum(stretch / (RAMP_SHARE * updates), 1).tolist():
-            descend(optimiser, rival.loss(batches, ramp * tuning.weight))
-        on_checkpoint(rival.answering)
+            descend(optimiser, method.loss(batches, ramp * tuning.weight))
+        on_checkpoint(method.averaged)

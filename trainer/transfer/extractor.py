@@ -1,4 +1,4 @@
-"""Windows to the features that transfer compares: the shared front end's, EEMD's, or both."""
+"""Extracts the features that transfer compares: the front end's spectra, EEMD's, or both."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ FEATURES = ("spectra", "eemd", "both")
 
 
 class LogScale:
-    """Standard scores, of the logarithm where a statistic is always positive.
+    """Standardises features, first taking the logarithm of those that are always positive.
 
     Amplitudes and kurtoses span decades, and a change of load multiplies them.
     """
@@ -35,7 +35,7 @@ class LogScale:
         return logs
 
 
-class Description:
+class FeatureExtractor:
     """Call `fit_transform` once, and then `transform` for other windows."""
 
     def __init__(self, features: str, channels: Sequence[str] | None, seed: int | None) -> None:

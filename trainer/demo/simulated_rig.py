@@ -20,13 +20,13 @@ from trainer.store.workspace import Rig, write_secret
 
 CHECKUP = checkup_gcode(Geometry(radius_mm=100, height_mm=300, speed_mm_s=100))
 
-_PATIENCE_S = 60.0
+_TIMEOUT_S = 60.0
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Bench:
+class SimulatedRig:
     rig: Rig
     rig_client: RigClient
     printer: SensorTerminal
@@ -34,18 +34,18 @@ class Bench:
     log: Path
 
     def until(self, condition: Callable[[], T | None], what: str) -> T:
-        self.rig_client.wait(lambda: condition() or self.daemon.poll() is not None, _PATIENCE_S)
+        self.rig_client.wait(lambda: condition() or self.daemon.poll() is not None, _TIMEOUT_S)
         if result := condition():
             return result
         last = self.log.read_text().strip().rpartition("\n")[2]
-        raise RigwatchError(f"the demo waited in vain for {what}; the daemon last said: {last}")
+        raise RigwatchError(f"the demo timed out waiting for {what}; the daemon last said: {last}")
 
 
 @contextmanager
-def running_bench(
+def running_simulated_rig(
     rig: Rig, rig_client: RigClient, printer: Printer, day: Day, speed: float
-) -> Iterator[Bench]:
-    """Switch the printer and its Pi on. `speed` is simulated seconds to a real one."""
+) -> Iterator[SimulatedRig]:
+    """Start the simulated printer and the daemon. `speed` is a multiple of real time."""
     folder = rig.workspace.root / "pi"
     port, config, log = folder / "sensor", folder / "edge.toml", folder / "edge.log"
     settings = tomllib.loads(rig.config_path.read_text())
@@ -65,8 +65,8 @@ def running_bench(
             return fresh and state is not None and state.sensor == "ok" and state.rate_hz == 100
 
         try:
-            bench = Bench(rig, rig_client, terminal, daemon, log)
-            bench.until(ready, "the daemon to set the sensor up")
-            yield bench
+            simulated = SimulatedRig(rig, rig_client, terminal, daemon, log)
+            simulated.until(ready, "the daemon to set the sensor up")
+            yield simulated
         finally:
             daemon.terminate()
