@@ -25,8 +25,8 @@ _SECONDS = Duration(86400)
 
 @click.command()
 @click.argument("states", metavar="[STATE]...", nargs=-1)
-@click.option("--next", "next_s", type=_SECONDS, help="From now on, such as 60 or 5m.")
-@click.option("--last", "past_s", type=_SECONDS, help="Up to now.")
+@click.option("--next", "next_s", type=_SECONDS, help="Label this long from now, such as 60 or 5m.")
+@click.option("--last", "past_s", type=_SECONDS, help="Label this long up to now.")
 @click.option("--checkups", type=click.IntRange(1, 100), metavar="N", help="The next N check-ups.")
 @click.option("--recording", metavar="ID", help="A stored recording, or an imported file's name.")
 @click.option("--from", "start", type=click.IntRange(0), help="With --recording: the first sample.")
@@ -34,8 +34,12 @@ _SECONDS = Duration(86400)
 @click.option("--alert", metavar="ID", help="An alert's samples; `normal` says that it was false.")
 @click.option("--guided", is_flag=True, help="Walk through the STATEs, or through every fault.")
 @click.option("--repair", metavar="NOTE", help="Record a repair, and take a new healthy baseline.")
-@click.option("--insist", is_flag=True, help="With --repair: even if a part still looks loose.")
-@click.option("--confirm", metavar="ID", help="A label that `train` called odd; STATE corrects it.")
+@click.option("--insist", is_flag=True, help="With --repair: accept a part that looks loose.")
+@click.option(
+    "--confirm",
+    metavar="ID",
+    help="Confirm a label that `train` reported as odd, or correct it to STATE.",
+)
 @click.option("--undo", is_flag=True, help="Take back the latest label.")
 @rig_option
 @json_option
@@ -56,7 +60,7 @@ def label(
     rig_name: str | None,
     as_json: bool,
 ) -> None:
-    """Say which state some samples show. Alone, it lists the labels.
+    """Label samples with the printer's state. With no arguments, list the labels.
 
     \b
     STATE is `normal`, a fault from SB-1 to JB-12, or a name of your own:
@@ -67,7 +71,7 @@ def label(
     """
     from trainer.cli import guide
     from trainer.workflows.label import confirm as confirm_label
-    from trainer.workflows.label import stored_ranges
+    from trainer.workflows.label import label_stored
 
     live = bool(next_s or past_s)
     ways = sum([live, bool(checkups), recording is not None, alert is not None, guided, undo])
@@ -102,7 +106,7 @@ def label(
         )
     state = rig.labels.state_name(states[0])
     if recording is not None:
-        made = rig.labels.add(state, stored_ranges(rig, recording, start or 0, stop), "range")
+        made = label_stored(rig, state, recording, start or 0, stop)
     elif alert is not None:
         made = _from_alert(rig, alert, state)
     else:

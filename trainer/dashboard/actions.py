@@ -10,7 +10,7 @@ from firmware_protocol.messages import Acknowledge, Clear, Id, Index, Mute, Send
 from firmware_protocol.parts import NORMAL, PARTS
 from trainer.dashboard import tasks
 from trainer.dashboard.context import Form, answer, body, context, rig_named
-from trainer.dashboard.label_progress import alert_labels, declare_healthy, rate_problem
+from trainer.dashboard.label_progress import alert_labels, declare_healthy
 from trainer.rigs.jobs import Work
 from trainer.workflows import label as labelling
 from trainer.workflows.push import WorseModelError, queue_push, queue_rollback, rollback_target
@@ -74,7 +74,7 @@ class _Number(Form, frozen=True):
     number: Index
 
 
-class _Screw(Form, frozen=True):
+class _SimulatedFault(Form, frozen=True):
     state: str | None
     loose: bool
 
@@ -101,10 +101,8 @@ def healthy(name: str) -> Response:
 @routes.post("/rigs/<name>/labels/range")
 def label_range(name: str) -> Response:
     rig, asked = rig_named(name), body(_RangeLabel)
-    ranges = labelling.stored_ranges(rig, asked.recording, asked.start, asked.stop)
-    if problem := rate_problem(rig, rig.samples.recording(asked.recording)):
-        raise RigwatchError(problem)
-    return answer({"label": rig.labels.add(asked.state, ranges, "range")})
+    made = labelling.label_stored(rig, asked.state, asked.recording, asked.start, asked.stop)
+    return answer({"label": made})
 
 
 @routes.post("/rigs/<name>/labels/alert")
@@ -215,8 +213,8 @@ def dismiss(name: str) -> Response:
 
 
 @routes.post("/simulator")
-def turn_screw() -> Response:
-    printer, asked = context().printer, body(_Screw)
+def set_simulated_fault() -> Response:
+    printer, asked = context().printer, body(_SimulatedFault)
     if printer is None:
         raise RigwatchError("no printer is simulated here; `rigwatch demo --keep` has one")
     if asked.state in PARTS and asked.loose:
@@ -229,6 +227,6 @@ def turn_screw() -> Response:
 
 
 def _start(name: str, kind: str, title: str, work: Work, proves_tight: bool = False) -> Response:
-    """The job inherits the reminder to tighten a part."""
+    """Start a job that inherits the previous job's reminder to tighten a part."""
     jobs, loosened = context().jobs, context().loosened(name)
     return answer(jobs.start(name, kind, title, work, loosened=loosened, proves_tight=proves_tight))

@@ -1,4 +1,4 @@
-"""Any length of a recording as a few hundred points that keep every peak."""
+"""Downsamples any length of a recording to a few hundred minima and maxima, keeping every peak."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from firmware_protocol.channels import Samples
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Range
-from trainer.dashboard.label_progress import rate_problem
 from trainer.store.ranges import intersect
 from trainer.store.samples import BLOCK_SAMPLES, StoredRecording
 from trainer.store.workspace import Rig
+from trainer.workflows.label import rate_problem
 
 _OUTLINE_SAMPLES = 2**21
 """Outlines are read this many samples at a time, which bounds memory."""
@@ -37,7 +37,7 @@ class ChartMarker(msgspec.Struct, frozen=True):
 
 
 class Annotated(msgspec.Struct, frozen=True, kw_only=True):
-    """A recording, and all that is known to lie in it."""
+    """A recording with its labels, alerts and check-ups."""
 
     recording: StoredRecording
     start: int
@@ -117,7 +117,7 @@ def annotated(rig: Rig, recording_id: str) -> Annotated:
 def _extremes(
     rig: Rig, span: Range, step: int
 ) -> Iterator[tuple[NDArray[np.int64], Samples, Samples]]:
-    """Places with their lows and highs: of whole blocks where a point is as wide, else samples."""
+    """Yield sample numbers with their lows and highs: by block if a point is that wide."""
     if step < BLOCK_SAMPLES:
         for start, samples in rig.samples.stream(span, 2**15):
             yield np.arange(start, start + len(samples)), samples, samples
@@ -130,7 +130,7 @@ def _extremes(
 
 
 def _short(values: Samples) -> list[list[float]]:
-    """Six digits of each channel's largest value, which halves the text that is sent."""
+    """Round to six digits of each channel's largest value, which halves the response's size."""
     largest = np.fmax.reduce(np.abs(values), axis=1, initial=1e-30, keepdims=True)
     scale = 10.0 ** (5 - np.floor(np.log10(largest.astype(np.float64))))
     rounded: list[list[float]] = (np.round(values * scale) / scale).tolist()

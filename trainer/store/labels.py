@@ -16,7 +16,7 @@ MAX_STATE_LENGTH = 64
 REPAIR = "repair"
 """The origin of the label that is a repair's baseline."""
 CONFIRMED = "confirmed"
-"""The origin of a label that was called odd, and that the owner then gave again."""
+"""The origin of a label that training reported as odd, and that the owner then confirmed."""
 
 
 class StoredLabel(msgspec.Struct, frozen=True):
@@ -28,7 +28,7 @@ class StoredLabel(msgspec.Struct, frozen=True):
 
     @property
     def is_confirmed(self) -> bool:
-        """To call an alert false is also to contradict the model knowingly."""
+        """Marking an alert as false counts too, since it knowingly contradicts the model."""
         return self.origin == CONFIRMED or (
             self.state == NORMAL and self.origin.startswith("alert ")
         )
@@ -40,7 +40,7 @@ class LabelStore:
         self._rig = rig
 
     def state_name(self, name: str) -> str:
-        """The one spelling of a state, so that `Normal` and `normal` are never two states."""
+        """Give a state's name one spelling, so that `Normal` and `normal` are never two states."""
         name = canonical(name.strip())
         if not name or len(name) > MAX_STATE_LENGTH or not name.isprintable():
             raise RigwatchError(
@@ -52,15 +52,18 @@ class LabelStore:
             )
         if re.fullmatch(r"(?i)[js]b[-_ ]?\d+", name) and name not in FAULTS:
             raise RigwatchError(f"{name!r} cannot name a state; use SB-1 to SB-3 or JB-1 to JB-12")
-        return self._spellings().get(name.casefold(), name)
+        # The dashboard shows `normal` as "Healthy", so owners type that. A rig that already has a
+        # state of that name keeps it, or its samples would be split between two states.
+        usual = NORMAL if name.casefold() == "healthy" else name
+        return self._spellings().get(name.casefold(), usual)
 
     def _spellings(self) -> dict[str, str]:
-        """Each state's oldest spelling, by its lower case. Stored accents may be decomposed."""
+        """Map each case-folded name to its oldest spelling. Stored accents may be decomposed."""
         rows = self._db.rows(f"SELECT state {_STANDING} GROUP BY 1 ORDER BY -min(key)", self._rig)
         return {canonical(state).casefold(): canonical(state) for (state,) in rows}
 
     def add(self, state: str, ranges: Sequence[Range], origin: str) -> StoredLabel:
-        """The samples need not have arrived yet."""
+        """Add a label. Its samples need not have arrived yet."""
         merged = tuple(union(ranges))
         if not merged:
             raise RigwatchError("there are no samples in that range; choose a longer one")
@@ -77,10 +80,10 @@ class LabelStore:
         return StoredLabel(key, state, merged, origin, at)
 
     def undo(self, key: int | None = None) -> StoredLabel:
-        """Take back the latest standing label, which uncovers any that it lay over.
+        """Undo the latest label, so that any earlier labels on its samples apply again.
 
-        A repair's baseline takes the repair with it.
-        With `key`, only if it is that one: a second click must not take back another.
+        Undoing a repair's baseline also removes the repair. If `key` is given, it must be the
+        latest label's, so that a second click cannot undo another label.
         """
         with self._db.transaction():
             standing = self.standing()
@@ -122,13 +125,13 @@ class LabelStore:
         return {state: union(ranges) for state, ranges in sorted(states.items())}
 
     def confirmed(self) -> list[Range]:
-        """The samples whose label, as it now holds, the owner has confirmed."""
+        """The samples whose current label the owner has confirmed."""
         labels = self.standing()
         showing = uppermost([label.ranges for label in labels])
         return union(part for layer, part in showing if labels[layer].is_confirmed)
 
     def revision(self) -> int:
-        """Rises with every label and every undo."""
+        """A number that rises with every label and every undo."""
         key: int = self._db.one("SELECT coalesce(max(key), 0) FROM labels WHERE rig = ?", self._rig)
         return key
 

@@ -1,14 +1,18 @@
-"""Ways to say which samples a label is for: live, past, an alert's, or the next check-ups'."""
+"""Chooses the samples for a label: live ones, stored ones, an alert's, or the next check-ups'."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
+from edge.pipeline.status import DETECTOR_RATES_HZ
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Clear, Mark, Range, StartCheckup
 from firmware_protocol.parts import NORMAL, UNKNOWN
+from trainer.datasets.sampler import rate_in_words, rates_agree
 from trainer.monitor.losses import in_words
 from trainer.rigs.client import RigClient
 from trainer.store.labels import CONFIRMED, StoredLabel
-from trainer.store.ranges import intersect, subtract
+from trainer.store.ranges import intersect, length, subtract
+from trainer.store.samples import StoredRecording
 from trainer.store.workspace import Rig
 from trainer.workflows.gate import odd_labels
 from trainer.workflows.tightness import not_tight
@@ -36,8 +40,10 @@ def await_arrival(rig_client: RigClient, rig: Rig, ranges: Sequence[Range]) -> b
     return rig_client.wait(lambda: not subtract(ranges, rig.samples.spans()), _ARRIVAL_TIMEOUT_S)
 
 
-def stored_ranges(rig: Rig, name: str, start: int = 0, stop: int | None = None) -> list[Range]:
-    """Part of a recording, or all the recordings of an imported file."""
+def label_stored(
+    rig: Rig, state: str, name: str, start: int = 0, stop: int | None = None
+) -> StoredLabel:
+    """Label part of a recording, or all the recordings of an imported file."""
     recordings = rig.samples.search(name)
     if len(recordings) > 1 and (start or stop is not None):
         raise RigwatchError(
@@ -51,7 +57,37 @@ def stored_ranges(rig: Rig, name: str, start: int = 0, stop: int | None = None) 
         raise RigwatchError(
             f"{name} has samples 0 to {end}, not {start} to {stop}; give a range within it"
         )
-    return intersect(spans, [Range(recording.id, start, stop) for recording in recordings])
+    for recording in {each.rate_hz: each for each in recordings}.values():
+        if problem := rate_problem(rig, recording):
+            raise RigwatchError(problem)
+    ranges = intersect(spans, [Range(recording.id, start, stop) for recording in recordings])
+    return rig.labels.add(state, ranges, "range")
+
+
+def rate_problem(rig: Rig, recording: StoredRecording) -> str | None:
+    """Why training could not use a label on this recording, if its rate is the obstacle."""
+    rate_hz, state = recording.rate_hz, rig.journal.last_contact().state
+    is_fast = (rate_hz or 0) >= DETECTOR_RATES_HZ[0]
+    is_current = bool(state and state.sensor == "ok" and rates_agree(rate_hz, state.rate_hz))
+    rates = {each.id: each.rate_hz for each in rig.samples.recordings()}
+    labelled: Counter[float | None] = Counter()
+    for ranges in rig.labels.by_state().values():
+        for part in ranges:
+            if part.recording in rates:
+                labelled[rates[part.recording]] += length([part])
+    if labelled:
+        ((usual_hz, _),) = labelled.most_common(1)
+        # An owner who has moved the sensor to another good rate must be able to start again.
+        if rates_agree(rate_hz, usual_hz) or (is_current and is_fast):
+            return None
+        need = (
+            f"this rig's labels are at {rate_in_words(usual_hz)}, and a model learns from one rate"
+        )
+    elif recording.file or is_fast or is_current:
+        return None
+    else:
+        need = "the printer is watched at 100 Hz or more"
+    return f"this recording is at {rate_in_words(rate_hz)}, but {need}; choose another recording"
 
 
 def label_alert(rig: Rig, alert_id: str, state: str) -> StoredLabel:
@@ -65,7 +101,7 @@ def label_alert(rig: Rig, alert_id: str, state: str) -> StoredLabel:
 
 
 def was_false(rig: Rig, alert_id: str, label: StoredLabel) -> bool:
-    """Whether the label says that a standing alert was false, so that the rig should drop it."""
+    """Whether the label says that a raised alert was false, so that the rig should clear it."""
     return label.state == NORMAL and rig.journal.alert(alert_id).status == "raised"
 
 
@@ -74,7 +110,7 @@ def clear_false_alert(rig_client: RigClient, rig: Rig, alert_id: str) -> None:
 
 
 def start_checkup(rig_client: RigClient, rig: Rig, bed_is_clear: bool) -> None:
-    """Through Moonraker. The rig refuses during a print, and any request that comes late."""
+    """Have Moonraker run a check-up. The rig refuses during a print, or if the request is late."""
     state = rig_client.require_state(rig)
     rig_client.ask(
         rig, StartCheckup(bed_is_clear=bed_is_clear, run=state.run, uptime_s=state.uptime_s)
@@ -92,8 +128,8 @@ def next_checkups(
         for checkup in rig.journal.checkups():
             if checkup.id not in considered:
                 considered.add(checkup.id)
-                # It may have waited on the rig since before the owner set this state up, and only
-                # the rig's own numbering can tell.
+                # The check-up may have run before the owner set this state up, and waited in the
+                # rig's spool since. Only the rig's sample numbers can tell.
                 since = subtract(rig_client.ask(rig, _ALL_SO_FAR).ranges, before)
                 if not subtract(checkup.parts, since):
                     return checkup.parts
@@ -115,7 +151,7 @@ def next_checkups(
 def check_put_right(
     rig_client: RigClient, rig: Rig, before_checkup: Callable[[int], None]
 ) -> str | None:
-    """After a fault was labelled: wait for one check-up, and say what is still wrong, if any."""
+    """Wait for one check-up after a fault was labelled, and return what is still wrong, or None."""
     ranges = next_checkups(rig_client, rig, 1, before_checkup)
     if not await_arrival(rig_client, rig, ranges):
         return "the check-up is still on the Pi, so it could not be judged"
@@ -126,7 +162,7 @@ def check_put_right(
 
 
 def confirm(rig: Rig, odd_id: str, state: str | None = None) -> StoredLabel:
-    """Stand by a label that training called odd, or give it another state."""
+    """Confirm a label that training reported as odd, or correct it to `state`."""
     for model in rig.models.all():
         for odd in odd_labels(rig, model.version):
             if odd.id == odd_id:

@@ -113,6 +113,24 @@ def test_train_evaluate_and_diagnose(cli, tmp_path):
     assert "unbroken run" in cli.error("diagnose", capture(tmp_path / "short.bin", noise(20)))
 
 
+def test_healthy_means_normal_as_it_does_on_the_dashboard(cli, tmp_path):
+    cli("import", capture(tmp_path / "a.bin", noise(500)), "--label", "healthy")
+    cli("label", "Healthy", "--recording", "a.bin", "--to", 100)
+    assert [label.state for label in Workspace(cli.workspace).rig().labels.standing()] == [
+        "normal",
+        "normal",
+    ]
+
+
+def test_a_recording_that_is_too_slow_to_train_on_cannot_be_labelled(cli):
+    rig = Workspace(cli.workspace).rig()
+    rig.samples.add_batch(batch("slow", 0, noise(1000), rate_hz=10.0))
+    rig.samples.add_batch(batch("fast", 0, noise(1000)))
+    assert "is at 10 Hz" in cli.error("label", "normal", "--recording", "slow")
+    cli("label", "normal", "--recording", "fast")
+    assert rig.labels.by_state() == {"normal": [Range("fast", 0, 1000)]}
+
+
 def test_mistakes_get_one_line(cli, tmp_path):
     path = capture(tmp_path / "a.bin", noise(500))
     cli("import", path)

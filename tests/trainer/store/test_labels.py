@@ -72,3 +72,15 @@ def test_composed_and_decomposed_accents_name_one_state(tmp_path):
     )
     assert rig.labels.by_state() == {composed: [Range("r", 0, 30)]}
     assert rig.labels.state_name(decomposed.upper()) == composed
+
+
+def test_a_rig_that_already_has_a_state_named_healthy_keeps_it(tmp_path):
+    rig = new_rig(tmp_path)
+    assert rig.labels.state_name(" Healthy") == "normal"
+    rig.workspace.database.execute(
+        "INSERT INTO labels VALUES (NULL, ?, 'healthy', ?, 'test', 0, NULL)",
+        rig.name,
+        '[{"recording":"r","start":0,"stop":10}]',
+    )
+    rig.labels.add("Healthy", [Range("r", 10, 20)], "test")
+    assert rig.labels.by_state() == {"healthy": [Range("r", 0, 20)]}
