@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, pairwise
 from typing import IO
 
 import numpy as np
@@ -11,9 +11,8 @@ from firmware_protocol.channels import UNITS, to_units
 from firmware_protocol.decoder import Counters, Decoder, Run, Stream
 from firmware_protocol.errors import RigwatchError
 from trainer.recordings import timing
-from trainer.recordings.columns import cut
-from trainer.recordings.contents import FileContents, counted
-from trainer.recordings.disk_array import DiskArray
+from trainer.recordings.contents import FileContents, Recording, counted
+from trainer.recordings.disk_array import DiskArray, DiskView
 
 _READ_BYTES = 1 << 20
 _WPLAY_MARK = b"$\r\n$"
@@ -87,7 +86,10 @@ def read_capture(file: IO[bytes]) -> FileContents:
         period_s, gaps = timing.analyse_long(most.clock_s, gaps, timing.unwrap)
     rate_hz = timing.to_rate(period_s) if period_s else None
     units = [UNITS[name] for name in most.channels]
-    recordings = cut(most.samples, gaps, most.channels, units, rate_hz)
+    recordings = tuple(
+        Recording.of(DiskView(most.samples, start, stop), most.channels, units, rate_hz)
+        for start, stop in pairwise([0, *gaps.tolist(), len(most.samples)])
+    )
     return FileContents("witmotion-capture", recordings, tuple(notes))
 
 

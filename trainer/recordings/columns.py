@@ -1,8 +1,8 @@
 """From named columns of numbers to recordings: the part that tables and arrays share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import pairwise
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,8 @@ from trainer.recordings.headings import (
 )
 from trainer.recordings.timing import Indices, Times
 
+_LARGEST_VALUE = float(np.finfo(np.float32).max)
+
 
 @dataclass
 class Clock:
@@ -54,6 +56,7 @@ class Columns:
         """The rows at which the file says that another run begins."""
 
     def append(self, values: Samples, times: Sequence[Times]) -> None:
+        values += 0  # Turns -0.0 into 0.0, as a spreadsheet does, so that both files get one id.
         self.values.append(values)
         missing = np.isnan(values)
         self.filled += len(values) - (missing.sum(axis=0) if missing.any() else 0)
@@ -88,54 +91,72 @@ def choose_channels(headings: Sequence[Heading], numeric: Sequence[int]) -> list
 
 
 def to_recordings(columns: Columns, notes: list[str]) -> tuple[Recording, ...]:
-    """Drop what is missing, convert units and cut at gaps. Says what it did in `notes`."""
+    """Drop incomplete rows, convert units and cut at gaps. What was done is added to `notes`.
+
+    The samples are not copied: each recording is a view of a range of the rows already stored.
+    """
     kept = _filled_columns(columns, notes)
     headings = [columns.headings[n] for n in kept]
-    values = DiskView(columns.values, 0, len(columns.values))
-    if len(kept) < len(columns.headings):
-        values = DiskView(columns.values, 0, len(columns.values), kept)
+    selection = kept if len(kept) < len(columns.headings) else None
+    values = DiskView(columns.values, 0, len(columns.values), selection)
     factors, units = _conversions(headings, values, notes)
     clock = _best_clock(columns.clocks)
-
-    samples, times = DiskArray(np.float32, len(kept)), DiskArray(np.float64)
-    run_starts, gaps, after_whole = np.array(columns.run_starts, np.intp), [], False
-    for start, block in blocks(values):
-        stop, whole = start + len(block), _whole_rows(block)
-        if clock:
-            own = clock.times[start:stop]
-            if clock.heading.role is Role.TIME:
-                whole &= np.isfinite(own)
-            times.append(own[whole])
-        after_gap = ~np.append(after_whole, whole[:-1])
-        after_gap[run_starts[(start <= run_starts) & (run_starts < stop)] - start] = True
-        gaps.append(len(samples) + np.flatnonzero(after_gap[whole]))
-        samples.append(_converted(block if whole.all() else block[whole], factors))
-        after_whole = bool(whole[-1])
-    if not len(samples):
+    rows = _find_complete_rows(values, factors, clock, np.array(columns.run_starts, np.intp))
+    if not rows.total:
         raise RigwatchError("no row has a number in every channel; remove the columns with holes")
-    if dropped := len(values) - len(samples):
+    if dropped := len(values) - rows.total:
         notes.append(f"dropped {counted(dropped, 'row')} with missing values")
 
-    rate_hz, cuts = None, np.concatenate(gaps)[1:]  # The first row is not a cut.
+    rate_hz, gaps = None, rows.starts[1:]
     if clock:
-        rate_hz, cuts = _timing(clock, times, cuts, notes)
-    return cut(samples, cuts, [heading.name for heading in headings], units, rate_hz)
-
-
-def cut(
-    samples: DiskArray,
-    gaps: Indices,
-    channels: Sequence[str],
-    units: Sequence[str],
-    rate_hz: float | None,
-) -> tuple[Recording, ...]:
+        rate_hz, gaps = _timing(clock, rows.times, gaps, notes)
+    edges = np.concatenate([[0], gaps, [rows.total]])
+    skipped = rows.dropped_before[np.searchsorted(rows.starts, edges[:-1], "right") - 1]
+    starts, stops = (edges[:-1] + skipped).tolist(), (edges[1:] + skipped).tolist()
+    converted = replace(values, factors=factors if (factors != 1).any() else None)
+    channels = [heading.name for heading in headings]
     return tuple(
-        Recording.of(DiskView(samples, start, stop), channels, units, rate_hz)
-        for start, stop in pairwise([0, *gaps.tolist(), len(samples)])
+        Recording.of(replace(converted, start=start, stop=stop), channels, units, rate_hz)
+        for start, stop in zip(starts, stops, strict=True)
     )
 
 
-def _whole_rows(values: Samples) -> NDArray[np.bool_]:
+class _CompleteRows(NamedTuple):
+    """The rows that have every value, numbered as if the other rows were not there."""
+
+    total: int
+    times: DiskArray
+    starts: Indices
+    """The first row, and each one that follows a dropped row or begins a run."""
+    dropped_before: Indices
+    """For each of `starts`, how many rows were dropped before it."""
+
+
+def _find_complete_rows(
+    values: DiskView, factors: NDArray[np.float64], clock: Clock | None, run_starts: Indices
+) -> _CompleteRows:
+    total, times, previous_complete = 0, DiskArray(np.float64), False
+    starts, starts_in_file = [], []
+    for first, block in blocks(values):
+        stop, complete = first + len(block), _finite_rows(block)
+        if clock:
+            block_times = clock.times[first:stop]
+            if clock.heading.role is Role.TIME:
+                complete &= np.isfinite(block_times)
+            times.append(block_times[complete])
+        if factors.max() > 1 and (np.abs(block[complete]) > _LARGEST_VALUE / factors).any():
+            raise RigwatchError("a value is too large for its unit; check the headings' units")
+        after_gap = ~np.append(previous_complete, complete[:-1])
+        after_gap[run_starts[(first <= run_starts) & (run_starts < stop)] - first] = True
+        starts.append(total + np.flatnonzero(after_gap[complete]))
+        starts_in_file.append(first + np.flatnonzero(after_gap & complete))
+        total += int(np.count_nonzero(complete))
+        previous_complete = bool(complete[-1])
+    joined = np.concatenate(starts)
+    return _CompleteRows(total, times, joined, np.concatenate(starts_in_file) - joined)
+
+
+def _finite_rows(values: Samples) -> NDArray[np.bool_]:
     """A row times zeros sums to NaN exactly when it holds NaN or infinity."""
     return np.isfinite(values @ np.zeros(values.shape[1], np.float32))
 
@@ -164,7 +185,7 @@ def _conversions(
     units = [unit for _, unit in conversions]
     if [(h.name, h.unit) for h in headings[:3]] == [(name, "") for name in ACCELERATION]:
         rows = excerpts(values)
-        if (whole := _whole_rows(rows)).any():
+        if (whole := _finite_rows(rows)).any():
             factors[:3] = factor_to_g(rows[whole, :3], notes)
     converted = {h.unit: u for h, (f, u) in zip(headings, conversions, strict=True) if f != 1}
     notes += [f"converted {theirs} to {ours}" for theirs, ours in converted.items()]
@@ -178,15 +199,6 @@ def _conversions(
             "ax, ay, az with the unit, as in 'ax (g)', 'ax (m/s2)' or Klipper's 'ax (mm/s2)'"
         )
     return factors, units
-
-
-def _converted(values: Samples, factors: NDArray[np.float64]) -> Samples:
-    if (factors != 1).any():
-        np.multiply(values, factors, out=values, casting="same_kind")
-        if not _whole_rows(values).all():
-            raise RigwatchError("a value is too large for its unit; check the headings' units")
-    values += 0  # Makes -0.0 into 0.0, as a spreadsheet does, so that both give one id.
-    return values
 
 
 def _best_clock(clocks: list[Clock]) -> Clock | None:

@@ -51,12 +51,14 @@ class DiskArray:
 
 @dataclass(frozen=True)
 class DiskView:
-    """Some rows of a DiskArray, and optionally some of its columns."""
+    """A range of a DiskArray's rows. Columns are selected and scaled as they are read."""
 
     array: DiskArray
     start: int
     stop: int
     columns: list[int] | None = None
+    factors: NDArray[np.float64] | None = None
+    """A factor for each selected column."""
 
     def __len__(self) -> int:
         return self.stop - self.start
@@ -64,7 +66,11 @@ class DiskView:
     def __getitem__(self, rows: slice) -> NDArray[Any]:
         start, stop, step = rows.indices(len(self))
         block = self.array[self.start + start : self.start + stop : step]
-        return block if self.columns is None else block.take(self.columns, axis=1)
+        if self.columns is not None:
+            block = block.take(self.columns, axis=1)
+        if self.factors is not None:
+            np.multiply(block, self.factors, out=block, casting="same_kind")
+        return block
 
 
 AnyArray = NDArray[Any] | DiskArray | DiskView

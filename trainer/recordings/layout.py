@@ -13,7 +13,9 @@ from trainer.recordings.headings import Heading, Role, is_unit, parse_heading
 
 HEAD_LINES = 150
 MAX_COLUMNS = 1000
+BOM = "\N{BYTE ORDER MARK}"
 SPACES = " "
+"""The separator of a table whose columns are aligned with any number of spaces."""
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)
 
 
@@ -30,11 +32,16 @@ class TableLayout:
     rows: list[list[str]]
     """The first rows of data."""
 
+    @property
+    def delimiter(self) -> str:
+        """The separator that a CSV reader sees, after `spaces_to_tabs`."""
+        return self.separator.replace(SPACES, "\t")
+
 
 def find_layout(lines: list[str]) -> TableLayout:
     """`lines` are the file's first, up to HEAD_LINES of them."""
     separator = _find_separator(lines)
-    numbered = [(number, row) for number, row in _split(lines, separator) if filled(row)]
+    numbered = [(number, row) for number, row in _split(lines, separator) if trimmed(row)]
     if not numbered:
         raise RigwatchError("the file is empty; export it again")
     rows = [row for _, row in numbered]
@@ -44,7 +51,7 @@ def find_layout(lines: list[str]) -> TableLayout:
             "sample a row"
         )
     at, has_units = _find_header(rows)
-    header, units = filled(rows[at]), rows[at + 1] if has_units else []
+    header, units = trimmed(rows[at]), rows[at + 1] if has_units else []
     headings = [parse_heading(text, "".join(units[n : n + 1])) for n, text in enumerate(header)]
     data = [row for row in rows[at + 1 + has_units :] if _is_data(row)]
     width = Counter(map(len, data)).most_common(1)[0][0]
@@ -57,7 +64,7 @@ def find_layout(lines: list[str]) -> TableLayout:
     return TableLayout(separator, header, headings, numbered[at + has_units][0], width, whole)
 
 
-def filled(row: list[str]) -> list[str]:
+def trimmed(row: list[str]) -> list[str]:
     """The row without the empty cells at its end."""
     end = len(row)
     while end and not row[end - 1].strip():
@@ -110,7 +117,7 @@ def _find_header(rows: list[list[str]]) -> tuple[int, bool]:
     def holds_units(n: int) -> bool:
         if not 0 < n < len(rows) or is_data[n] or is_data[n - 1]:
             return False
-        as_wide = len(filled(rows[n - 1])) >= len(filled(rows[n])) > 1
+        as_wide = len(trimmed(rows[n - 1])) >= len(trimmed(rows[n])) > 1
         units = sum(map(is_unit, rows[n]))
         return units == len(rows[n]) or (as_wide and known[n - 1] > known[n] and units > 0)
 

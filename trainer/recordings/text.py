@@ -1,21 +1,19 @@
 """Tables of text: WitMotion's exports, Klipper's and Duet's accelerometer logs, and plain CSV."""
 
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from firmware_protocol.channels import same_rate
 from firmware_protocol.errors import RigwatchError
 from trainer.recordings.cells import is_missing, is_number, resembles_number, tidy
 from trainer.recordings.clocks import ClockReader, is_clock
 from trainer.recordings.columns import Clock, Columns, choose_channels, to_recordings
-from trainer.recordings.contents import FASTEST_HZ, MAX_SENSORS, FileContents, at_rate, counted
+from trainer.recordings.contents import MAX_SENSORS, FileContents, at_rate, counted
+from trainer.recordings.duet import DuetFooters, may_be_duet
 from trainer.recordings.headings import (
     Heading,
     Role,
     as_acceleration,
-    bare_axes,
     named_like_a_clock,
     with_axes_named,
 )
@@ -34,8 +32,6 @@ from trainer.recordings.timing import counts_up
 _KLIPPER_AXES = {"accel_x", "accel_y", "accel_z"}
 _KLIPPER_UNIT = "mm/s2"
 _VENDOR_HEADINGS = ("anglex", "devicename", "设备名称")
-# RepRapFirmware ends a log with "Rate 1344, overflows 0". A spreadsheet adds quotes and separators.
-_DUET_FOOTER = re.compile(r"(?im)^.*\brate (\d{1,9})[^\w\n]+overflows (\d{1,9})\b.*$")
 
 
 @dataclass(frozen=True)
@@ -147,15 +143,15 @@ class _Reader:
         """The first sensor's rows. While there is no other, rows with no name are its too."""
         self._sensors: dict[str, _SensorRows] = {}
         self._nameless_rows = 0
-        self._footers: list[tuple[int, int]] = []
+        self._footers = DuetFooters()
 
     def read(self, table: Table) -> int | None:
         """Stops at the first sign that another column names the sensors, and returns that one."""
         plan = self._plan
         names = [n for n in (plan.sensor, *plan.possible_sensors) if n is not None]
         texts = [n for n in plan.text_times + plan.runs + names if n not in plan.channels]
-        edit = self._take_duet_footers if _may_be_duet(plan.headings) else str
-        for block in table.blocks(plan.channels, plan.numeric_times, texts, edit):
+        preprocess = self._footers.take_from if may_be_duet(plan.headings) else str
+        for block in table.blocks(plan.channels, plan.numeric_times, texts, preprocess):
             self._add(block)
             for column in plan.possible_sensors:
                 if self._names_sensors(block, column):
@@ -167,11 +163,11 @@ class _Reader:
         column = None if plan.sensor is None else plan.headings[plan.sensor].text
         if self._nameless_rows:
             shared.append(f"dropped {counted(self._nameless_rows, 'row')} with no sensor's name")
-        rate_hz = self._duet_rate(shared)
+        rate_hz = self._footers.rate_hz(shared)
         results = []
         for name, rows in sorted(self._sensors.items()) or [("", self._first)]:
             columns = rows.columns
-            if self._footers:
+            if self._footers.found:
                 kind, columns.headings = "duet", as_acceleration(columns.headings, "g")
             notes = list(shared)
             recordings = to_recordings(columns, notes)
@@ -218,27 +214,6 @@ class _Reader:
         times = [block.numbers[n] for n in plan.numeric_times]
         times += [ClockReader().to_seconds(block.texts[n]) for n in plan.text_times[:1]]
         return takes_turns(names, codes, block.values, next(iter(times), None))
-
-    def _take_duet_footers(self, text: str) -> str:
-        self._footers += [(int(rate), int(lost)) for rate, lost in _DUET_FOOTER.findall(text)]
-        return _DUET_FOOTER.sub("", text)
-
-    def _duet_rate(self, notes: list[str]) -> float | None:
-        if overflows := sum(count for _, count in self._footers):
-            notes.append(
-                f"the board reports {counted(overflows, 'overflow')}, so samples are missing at "
-                "places that the file does not show; record again at a lower rate"
-            )
-        rates = [rate for rate, _ in self._footers if 0 < rate <= FASTEST_HZ]
-        if rates and not same_rate(min(rates), max(rates)):
-            raise RigwatchError(
-                f"it joins logs at {min(rates)} Hz and at {max(rates)} Hz; import them separately"
-            )
-        return float(np.mean(rates)) if rates else None
-
-
-def _may_be_duet(headings: list[Heading]) -> bool:
-    return bool(bare_axes(headings)) and any(h.name.lower() == "sample" for h in headings)
 
 
 def _few_whole_numbers(cells: list[str]) -> bool:

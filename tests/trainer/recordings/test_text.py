@@ -132,6 +132,17 @@ def test_a_row_with_a_hole_is_dropped_and_is_a_gap(read, row):
     assert (lengths(contents), contents.notes) == ([10, 29], ("dropped 1 row with missing values",))
 
 
+def test_a_file_that_is_cut_off_inside_quotes_loses_only_its_last_row(read):
+    assert lengths(read(CLEAN + '"0.40","0.1')) == [40]
+
+
+def test_dropped_rows_and_gaps_in_time_leave_the_other_rows_in_place(read):
+    rows = [f"{n / 100},{'' if n in (0, 5, 6, 30) else n}" for n in range(40) if not 15 <= n < 20]
+    runs = [r.samples[:, 0] * 1000 for r in read("\n".join(["time,ax (mg)", *rows])).recordings]
+    expected = [range(1, 5), range(7, 15), range(20, 30), range(31, 40)]
+    assert [run.round().tolist() for run in runs] == list(map(list, expected))
+
+
 def test_files_joined_end_to_end_are_two_recordings(read):
     assert lengths(read(("a,b,c,d\n" + "\n".join(ROWS) + "\n") * 2)) == [40, 40]
 
@@ -223,6 +234,9 @@ REFUSED = {
     r"line 12, column 'ay': 'about 2'": CLEAN.replace(ROWS[10], "0.10,1,about 2,3"),
     r"line 42, column 'time': 'Total'": CLEAN + "Total,1,2,3",
     "line 12 has 5 cells": CLEAN.replace(ROWS[10], ROWS[10] + ",7"),
+    "line 12 has a quote that is never closed": CLEAN.replace(ROWS[10], '0.10,"1,2,3'),
+    "line 3 has a quote that is never closed": 'a,note\n1.5,x\n2.5,"y\n3.5,z\n',
+    "too large for its unit": "wx (rad/s)\n1.5\n3e38\n",
     "line 22, column 'ax'": SAVED_AS["remarks"].replace(ROWS[10], "0.10,x,1,1"),
     r"'\?/s', which cannot be converted": "wx (?/s)\n1.5\n",
     "line 2 has 8 cells.*decimal commas": CLEAN.replace(".", ","),
