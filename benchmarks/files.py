@@ -2,8 +2,9 @@
 
     python -m benchmarks.files [HOURS]
 
-Each read runs in a process of its own, on one thread. pandas parses the table, with the channels
-as float32, and the times; rigwatch also finds the rate and the gaps, and hashes the samples.
+Each read runs in a process of its own, on one thread, and the fastest of three counts. pandas
+parses the times, and the channels as float32. rigwatch also finds the rate and the gaps, and
+hashes the samples.
 """
 
 import os
@@ -48,7 +49,8 @@ def pandas_reader(names, then=""):
 
 def measure(reader, path):
     command = [sys.executable, "-c", MEASURE.format(**reader), path]
-    seconds, megabytes = map(float, subprocess.check_output(command, env=ONE_THREAD).split())
+    outputs = [subprocess.check_output(command, env=ONE_THREAD) for _ in range(3)]
+    seconds, megabytes = min(tuple(map(float, output.split())) for output in outputs)
     return seconds, f"{seconds:.2f} s, {megabytes:,.0f} MB"
 
 

@@ -1,4 +1,4 @@
-"""Named arrays, as NumPy's archives and MATLAB's files hold them."""
+"""Reads the named arrays of a .npz or .mat file as columns."""
 
 import math
 import re
@@ -106,7 +106,7 @@ def check_size(unpacked_bytes: int) -> None:
 
 
 def read_arrays(kind: str, variables: Mapping[str, NpyFile]) -> FileContents:
-    """The longest arrays are the columns."""
+    """Reads the longest arrays as columns, and looks for the sample rate among the scalars."""
     shapes = {
         name: shape
         for name, array in variables.items()
@@ -171,7 +171,7 @@ def _headings(name: str, rows: int, width: int) -> list[Heading]:
 def _choose_rate(
     scalars: Mapping[str, float], measured_hz: float | None, notes: list[str]
 ) -> float | None:
-    """A number that is named as the sample rate, or the times' rate, or else one named `rate`."""
+    """Uses a scalar such as `fs`, or the rate of the times, or failing both a scalar `rate`."""
 
     def named(pattern: re.Pattern[str]) -> dict[str, float]:
         return {
@@ -195,5 +195,5 @@ def _choose_rate(
         notes.append(f"the sample rate is taken from {name} ({listed})")
     elif not certain and not measured:
         notes.append(f"{name} is taken as the sample rate; give --rate if it is a shaft's speed")
-    # A stated rate is exact where a measured one only agrees with it.
+    # If a stated rate agrees with the measured one, use the stated rate, which is exact.
     return next(rate for rate in (certain | vague | measured).values() if same_rate(rate, rate_hz))

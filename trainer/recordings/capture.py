@@ -1,4 +1,4 @@
-"""The sensor's own bytes: serial captures, SD-card files, and the PC program's .bin and .wplay."""
+"""Reads the sensor's raw bytes: serial captures, SD-card files, and .bin and .wplay files."""
 
 import struct
 from collections.abc import Iterator
@@ -79,7 +79,7 @@ def read_capture(file: IO[bytes]) -> FileContents:
     notes = _losses(decoder.counters)
     most = max(found.values(), key=lambda each: len(each.samples))
     if others := decoder.counters.samples - len(most.samples):
-        notes.append(f"dropped {counted(others, 'sample')} with other channels than most")
+        notes.append(f"dropped {counted(others, 'sample')} whose channels differ from the rest")
 
     period_s, gaps = None, np.array(most.gaps, np.intp)
     if most.timed >= 0.9 * len(most.samples):

@@ -1,4 +1,4 @@
-"""The text in a table's cells, as numbers."""
+"""Tells what a table's cell holds, and reads numbers in the forms that spreadsheets write."""
 
 import math
 import re
@@ -19,28 +19,29 @@ _GROUPED = {
 _MARKS = {".": "point", ",": "comma"}
 
 
-def tidy(cell: str) -> str:
+def normalise(cell: str) -> str:
+    """Strips the cell, and turns Unicode's variants of digits, spaces and signs into ASCII."""
     if cell.isascii():
         return cell.strip()
     return unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").strip()
 
 
 def is_missing(cell: str) -> bool:
-    return _MISSING.fullmatch(tidy(cell)) is not None
+    return _MISSING.fullmatch(normalise(cell)) is not None
 
 
 def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(tidy(cell)) is not None
+    return _NUMBER.fullmatch(normalise(cell)) is not None
 
 
 def resembles_number(cell: str) -> bool:
-    """Also "0.2 g" and "(3)": a column of those must be refused, not skipped as text."""
-    return is_number(cell) or _NUMBER_AND_MORE.fullmatch(tidy(cell)) is not None
+    """Also true of "0.2 g" and "(3)", so that such a column is refused and not skipped as text."""
+    return is_number(cell) or _NUMBER_AND_MORE.fullmatch(normalise(cell)) is not None
 
 
 def to_number(cell: str, decimal_mark: str) -> float:
-    """NaN if the cell is empty or says that it has no value; ValueError if it is anything else."""
-    text = tidy(cell)
+    """Returns NaN for a missing value. Raises ValueError if the cell is not a number either."""
+    text = normalise(cell)
     other_mark = "," if decimal_mark == "." else "."
     if _GROUPED[decimal_mark].fullmatch(text):
         text = text.replace(" ", "").replace(other_mark, "")
@@ -58,7 +59,8 @@ def to_number(cell: str, decimal_mark: str) -> float:
 
 
 def find_decimal_mark(cells: Iterable[str], separator: str) -> str:
-    numbers = [tidy(cell) for cell in cells if resembles_number(cell)]
+    """The mark of the first number that can be read in only one way, unlike 1,234."""
+    numbers = [normalise(cell) for cell in cells if resembles_number(cell)]
     marked = [number for number in numbers if "." in number or "," in number]
     for number in marked:
         if not _MAYBE_THOUSANDS.fullmatch(number):

@@ -1,7 +1,11 @@
 """Times of day written as text, with or without a date.
 
-Dates are compared and never parsed, so neither their spelling nor the order of day and month can
-matter: a new date is taken as the next day, which is either midnight or a gap.
+Dates are compared and never parsed, so their spelling and the order of day and month do not
+matter. A new date counts as the next day: at midnight the times run on, and otherwise they jump.
+
+dateutil is hundreds of times slower than this, and refuses times that real files hold: the
+vendor's `1:5:0:120` and `2015-00-00`, and a spreadsheet's `59:59.8`. Arrow reads fractions of a
+second only in ISO 8601.
 """
 
 import re
@@ -25,7 +29,7 @@ _ZERO = ord("0")
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 
 Characters = NDArray[np.uint8]
-"""(cells, characters)."""
+"""The bytes of cells of equal length, with a row for each cell."""
 
 
 def is_clock(cell: str) -> bool:
@@ -33,31 +37,31 @@ def is_clock(cell: str) -> bool:
 
 
 class ClockReader:
-    """Reads one sensor's times block by block, counting on through midnight."""
+    """Converts one sensor's times to seconds, block by block. They keep rising past midnight."""
 
     def __init__(self) -> None:
         self._last: tuple[float, int] | None = None
-        """The latest time of day, and its date's fingerprint."""
+        """The latest time of day, and the hash of its date."""
         self._offset_s = 0.0
         self._cycle_s = 3600.0
-        """When the clock starts again: after an hour, unless the cells give hours."""
+        """The clock wraps to zero after this long: a day, or an hour if the cells have no hours."""
 
     def to_seconds(self, cells: pa.Array, rows: Indices | slice = slice(None)) -> Times:
-        """Seconds since some midnight for these rows; NaN where a cell is no time."""
+        """Seconds since the first day's midnight for these rows; NaN where a cell is not a time."""
         seconds = np.full(len(cells), np.nan)
         dates = np.zeros(len(cells), np.int64)
-        for places, text in _by_shape(cells):
+        for places, text in _group_by_format(cells):
             if shape := _CLOCK.fullmatch(text[0].tobytes()):
                 seconds[places] = _seconds(text, shape)
-                dates[places] = _fingerprint(text[:, slice(*shape.span("date"))])
+                dates[places] = _hash_dates(text[:, slice(*shape.span("date"))])
                 self._cycle_s = DAY_S if shape["hour"] else self._cycle_s
         seconds, dates = seconds[rows], dates[rows]
         known = np.isfinite(seconds)
         if known.any():
-            seconds[known] = self._count_on(seconds[known], dates[known])
+            seconds[known] = self._unwrap(seconds[known], dates[known])
         return seconds
 
-    def _count_on(self, seconds: Times, dates: NDArray[np.int64]) -> Times:
+    def _unwrap(self, seconds: Times, dates: NDArray[np.int64]) -> Times:
         last_s, last_date = self._last or (seconds[0], dates[0])
         wrapped = np.diff(seconds, prepend=last_s) < -self._cycle_s / 2
         jumps = np.where(np.diff(dates, prepend=last_date), DAY_S, wrapped * self._cycle_s)
@@ -66,15 +70,19 @@ class ClockReader:
         return seconds + offsets
 
 
-def _by_shape(cells: pa.Array) -> Iterator[tuple[Indices, Characters]]:
-    """Groups of cells that differ only in their digits, so that one match describes them all."""
+def _group_by_format(cells: pa.Array) -> Iterator[tuple[Indices, Characters]]:
+    """Groups the cells that differ only in their digits. Yields each group's rows and bytes.
+
+    One regular-expression match then locates the fields in every cell of the group.
+    """
     _, offsets_buffer, text_buffer = cells.buffers()
     offsets = np.frombuffer(offsets_buffer, np.int32)[cells.offset :][: len(cells) + 1]
     lengths = np.diff(offsets)
     for length in np.flatnonzero(np.bincount(lengths)[1 : _MAX_CHARS + 1]) + 1:
         places = np.flatnonzero(lengths == length)
-        starts = np.ndarray(text_buffer.size - length + 1, f"V{length}", text_buffer, 0, (1,))
-        text = starts[offsets[places]].view(np.uint8).reshape(-1, length)
+        # Item n of this view is the `length` bytes from offset n, so indexing it gathers cells.
+        at_offset = np.ndarray(text_buffer.size - length + 1, f"V{length}", text_buffer, 0, (1,))
+        text = at_offset[offsets[places]].view(np.uint8).reshape(-1, length)
         shapes = text.tobytes().translate(_DIGITS_TO_ZERO)
         if shapes == shapes[:length] * len(places):
             yield places, text
@@ -98,7 +106,7 @@ def _seconds(text: Characters, shape: re.Match[bytes]) -> Times:
     return hours * 3600 + number("minute") * 60 + number("second") + fraction
 
 
-def _fingerprint(text: Characters) -> NDArray[np.uint32]:
+def _hash_dates(text: Characters) -> NDArray[np.uint32]:
     """A hash that tells two dates apart if they are spelled the same way."""
     if (text == text[0]).all():
         text = text[:1]

@@ -1,4 +1,4 @@
-"""From named columns of numbers to recordings: the part that tables and arrays share."""
+"""Turns named columns of numbers into recordings, for text tables and array files alike."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -39,7 +39,7 @@ _LARGEST_VALUE = float(np.finfo(np.float32).max)
 class Clock:
     heading: Heading
     in_seconds: bool
-    """Otherwise the times are the file's own numbers, in whatever unit."""
+    """True if the times were parsed from text. Numeric times are still in the file's unit."""
     times: DiskArray = field(default_factory=lambda: DiskArray(np.float64))
     """NaN where missing."""
 
@@ -65,14 +65,14 @@ class Columns:
 
 
 def choose_channels(headings: Sequence[Heading], numeric: Sequence[int]) -> list[int]:
-    """The sensor's channels if there are three axes of motion; else every numeric column."""
-    ours = [n for n, heading in enumerate(headings) if heading.role is Role.CHANNEL]
-    ours.sort(key=lambda n: CHANNELS.index(headings[n].name))
-    chosen = ours
+    """The sensor's channels. Without three axes of motion, every other numeric column too."""
+    known = [n for n, heading in enumerate(headings) if heading.role is Role.CHANNEL]
+    known.sort(key=lambda n: CHANNELS.index(headings[n].name))
+    chosen = known
     # Mx, My and Mz alone are as likely to be a force sensor's moments.
-    names = {headings[n].name for n in ours}
+    names = {headings[n].name for n in known}
     if not any(names >= set(axes) for axes in (ACCELERATION, ANGULAR_VELOCITY, ANGLE)):
-        chosen = ours + [n for n in numeric if headings[n].role is Role.OTHER]
+        chosen = known + [n for n in numeric if headings[n].role is Role.OTHER]
     if not chosen:
         raise RigwatchError("no column holds measurements; name the columns, such as ax, ay, az")
     if len(chosen) > MAX_CHANNELS:
@@ -82,9 +82,9 @@ def choose_channels(headings: Sequence[Heading], numeric: Sequence[int]) -> list
         )
     seen: dict[str, Heading] = {}
     for heading in (headings[n] for n in chosen):
-        if (twin := seen.setdefault(heading.name, heading)) is not heading:
+        if (other := seen.setdefault(heading.name, heading)) is not heading:
             raise RigwatchError(
-                f"columns {twin.text!r} and {heading.text!r} are both the channel "
+                f"columns {other.text!r} and {heading.text!r} are both the channel "
                 f"{heading.name}; remove or rename one"
             )
     return chosen
@@ -103,13 +103,15 @@ def to_recordings(columns: Columns, notes: list[str]) -> tuple[Recording, ...]:
     clock = _best_clock(columns.clocks)
     rows = _find_complete_rows(values, factors, clock, np.array(columns.run_starts, np.intp))
     if not rows.total:
-        raise RigwatchError("no row has a number in every channel; remove the columns with holes")
+        raise RigwatchError(
+            "no row has a number in every channel; remove the columns with empty cells"
+        )
     if dropped := len(values) - rows.total:
         notes.append(f"dropped {counted(dropped, 'row')} with missing values")
 
     rate_hz, gaps = None, rows.starts[1:]
     if clock:
-        rate_hz, gaps = _timing(clock, rows.times, gaps, notes)
+        rate_hz, gaps = _rate_and_gaps(clock, rows.times, gaps, notes)
     edges = np.concatenate([[0], gaps, [rows.total]])
     skipped = rows.dropped_before[np.searchsorted(rows.starts, edges[:-1], "right") - 1]
     starts, stops = (edges[:-1] + skipped).tolist(), (edges[1:] + skipped).tolist()
@@ -157,7 +159,7 @@ def _find_complete_rows(
 
 
 def _finite_rows(values: Samples) -> NDArray[np.bool_]:
-    """A row times zeros sums to NaN exactly when it holds NaN or infinity."""
+    # A row times zeros is NaN exactly when it holds NaN or infinity. This is faster than `all`.
     return np.isfinite(values @ np.zeros(values.shape[1], np.float32))
 
 
@@ -185,10 +187,10 @@ def _conversions(
     units = [unit for _, unit in conversions]
     if [(h.name, h.unit) for h in headings[:3]] == [(name, "") for name in ACCELERATION]:
         rows = excerpts(values)
-        if (whole := _finite_rows(rows)).any():
-            factors[:3] = factor_to_g(rows[whole, :3], notes)
+        if (finite := _finite_rows(rows)).any():
+            factors[:3] = factor_to_g(rows[finite, :3], notes)
     converted = {h.unit: u for h, (f, u) in zip(headings, conversions, strict=True) if f != 1}
-    notes += [f"converted {theirs} to {ours}" for theirs, ours in converted.items()]
+    notes += [f"converted {old} to {new}" for old, new in converted.items()]
     magnetic = {u for h, u in zip(headings, units, strict=True) if h.name in MAGNETIC}
     for unit in sorted(magnetic - {UNITS["mx"]}):
         shown = unit if unit == MICROTESLA else f"{unit!r}, an unknown unit"
@@ -202,7 +204,10 @@ def _conversions(
 
 
 def _best_clock(clocks: list[Clock]) -> Clock | None:
-    """The sensor's own clock if it ticks with every row, since the host's sees only bursts."""
+    """Prefers the sensor's own clock, if it advances on nearly every row.
+
+    The computer's clock is less exact, because samples reach the computer in bursts.
+    """
     usable, ticking = [], []
     for clock in sorted(clocks, key=lambda clock: clock.heading.role is Role.CHIP_TIME):
         known = ticks = 0
@@ -218,9 +223,10 @@ def _best_clock(clocks: list[Clock]) -> Clock | None:
     return ticking[-1] if ticking else next(iter(usable), None)
 
 
-def _timing(
+def _rate_and_gaps(
     clock: Clock, times: DiskArray, gaps: Indices, notes: list[str]
 ) -> tuple[float | None, Indices]:
+    """Returns the sample rate, and `gaps` together with the gaps found in the times."""
     unit_s = 1.0 if clock.in_seconds else SECONDS.get(unit_key(clock.heading.unit))
     first = times[: timing.SEGMENT_ROWS]
     first = first[np.isfinite(first)]
@@ -245,7 +251,7 @@ def _from_hhmmss(times: Times) -> Times:
 
 
 def _is_hhmmss(times: Times) -> bool:
-    """Whole seconds written as 202259, 202300, with several rows to each."""
+    """Whether these are times of day such as 202259 and 202300, with several rows a second."""
     if not (times[0] >= 10_000 and times.max() < 240_000):
         return False
     valid: NDArray[np.bool_] = (times % 1 == 0) & (times % 100 < 60) & (times % 10_000 < 6000)

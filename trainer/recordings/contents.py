@@ -37,7 +37,7 @@ class Recording:
     labels: tuple[Label, ...] = ()
     """Counted from the first of `samples`."""
     start: int = 0
-    """The first sample's index. A stored recording with holes is exported as several, of one id."""
+    """The first sample's index. A recording with deleted parts is exported in pieces."""
 
     @classmethod
     def of(
@@ -53,7 +53,7 @@ class Recording:
         return cls(name, samples, tuple(channels), tuple(units), rate_hz, tuple(labels))
 
     def blocks(self, size: int | None = None) -> Iterator[tuple[int, Samples]]:
-        """The samples, at most `size` at a time, each block with the index of its first."""
+        """The samples, at most `size` at a time, each block with its starting index."""
         return blocks(self.samples, size)
 
 
@@ -61,8 +61,8 @@ class Recording:
 class FileContents:
     """One sensor's part of a file.
 
-    `channels`, `units` and `rate_hz` are the first recording's. Only in rigwatch's own exports can
-    the others differ.
+    `channels`, `units` and `rate_hz` are those of the first recording. The other recordings have
+    the same, except in rigwatch's own exports.
     """
 
     format: str
@@ -71,7 +71,7 @@ class FileContents:
     """What was dropped, converted or assumed, in words for the owner."""
     sensor: str | None = None
     sensors: tuple[str, ...] = ()
-    """All that the file names, this one included."""
+    """All the sensors that the file names, including this one."""
     sensor_column: str | None = None
     """The heading over the sensors' names, in a table."""
 
@@ -93,7 +93,7 @@ def at_rate(recordings: Sequence[Recording], rate_hz: float | None) -> tuple[Rec
 
 
 def content_id(samples: Samples | DiskView, channels: Sequence[str], units: Sequence[str]) -> str:
-    """The same for the same numbers in the same channels, whichever file they came in."""
+    """A hash of the samples, channels and units. It does not depend on the file's format."""
     digest = hashlib.sha256(json.dumps([list(channels), list(units)]).encode())
     for _, block in blocks(samples):
         digest.update(np.ascontiguousarray(block, "<f4").reshape(-1).data)

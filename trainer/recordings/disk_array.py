@@ -77,7 +77,7 @@ AnyArray = NDArray[Any] | DiskArray | DiskView
 
 
 def blocks(array: AnyArray, size: int | None = None) -> Iterator[tuple[int, NDArray[Any]]]:
-    """Consecutive blocks of at most `size` rows, each with the index of its first."""
+    """Consecutive blocks of at most `size` rows, each with its starting index."""
     size = size or BLOCK_ROWS
     for start in range(0, len(array), size):
         yield start, array[start : start + size]

@@ -52,7 +52,7 @@ class _Details(msgspec.Struct, kw_only=True, omit_defaults=True):
     id: str
     start: Annotated[int, msgspec.Meta(ge=0, lt=2**53)] = 0
     content: str
-    """Shows whether the samples are still the ones that `id` names."""
+    """A hash of the samples, which shows whether they were edited after the export."""
     channels: tuple[str, ...]
     units: tuple[str, ...]
     rate_hz: Annotated[float, msgspec.Meta(ge=SLOWEST_HZ, le=FASTEST_HZ)] | None
@@ -141,7 +141,7 @@ def write_csv(path: Path, recordings: Iterable[Recording]) -> None:
                 sections.append((body.write(rows), len(headings)))
         header = io.StringIO()
         csv.writer(header, lineterminator="\n").writerow([*_FIRST_COLUMNS, *headings])
-        file.write(header.getvalue().encode("utf-8-sig"))  # The mark makes Excel read UTF-8.
+        file.write(header.getvalue().encode("utf-8-sig"))  # Excel needs the byte order mark.
         body.seek(0)
         for size, width in sections:
             file.write(body.read(size).replace(b"\n", b"," * (len(headings) - width) + b"\n"))
@@ -189,7 +189,7 @@ class _ExportedRows:
         self._number_at, self._sample_at, self._state_at, self._details_at = places
         self.values = DiskArray(np.float32, width)
         self.numbers: dict[int, float] = {}
-        """The recording's number, by the row at which an unbroken run of it begins."""
+        """For each row at which an unbroken run begins, the number of its recording."""
         self.described: dict[float, _Details] = {}
         self._last_number = self._last_sample = np.nan
         self._state_starts, self._states = [0], [""]
@@ -212,7 +212,7 @@ class _ExportedRows:
         self.values.append(block.values)
 
     def labels(self, start: int, stop: int) -> list[Label]:
-        """Counted from `start`."""
+        """The labels of these rows, with their ranges counted from `start`."""
         first = bisect_right(self._state_starts, start) - 1
         last = bisect_left(self._state_starts, stop)
         edges = pairwise([start, *self._state_starts[first + 1 : last], stop])

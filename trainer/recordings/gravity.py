@@ -1,4 +1,4 @@
-"""Gravity as a check on the unit and the scale of acceleration."""
+"""Checks the unit and the scale of acceleration against gravity."""
 
 import numpy as np
 
@@ -9,13 +9,13 @@ from trainer.recordings.disk_array import AnyArray
 from trainer.recordings.headings import STANDARD_GRAVITY
 
 PLAUSIBLE_G = (0.75, 1.25)
-"""Wide enough for an uncalibrated sensor's offsets, and narrower than a range set 2× wrong."""
+"""Allows for an uncalibrated sensor's offsets, but catches a scale that is wrong by 2×."""
 _PLAUSIBLE_M_S2 = (7, 12)
 _EXCERPTS, _EXCERPT_ROWS = 32, 512
 
 
 def excerpts(samples: AnyArray) -> Samples:
-    """A bounded number of rows from all over the array; all of a short one."""
+    """A bounded number of rows from all over the array. A short array is returned whole."""
     stride = max(_EXCERPT_ROWS, len(samples) // _EXCERPTS)
     starts = range(0, len(samples), stride)
     return np.concatenate([samples[start : start + _EXCERPT_ROWS] for start in starts])

@@ -22,14 +22,15 @@ MICROTESLA = "uT"
 
 class Role(Enum):
     CHANNEL = auto()
-    """One of the sensor's twelve."""
+    """One of the sensor's twelve channels."""
     TIME = auto()
     CHIP_TIME = auto()
+    """The sensor's own clock, as opposed to the clock of the computer that logged it."""
     SENSOR = auto()
     RUN = auto()
-    """Where it changes, another recording begins."""
-    BOOKKEEPING = auto()
-    """Row numbers and classes: numbers, but not measurements."""
+    """A new recording begins wherever this column's value changes."""
+    METADATA = auto()
+    """Numbers that are not measurements, such as row numbers and class labels."""
     OTHER = auto()
 
 
@@ -40,7 +41,7 @@ class Heading:
     name: str
     """The canonical name of a CHANNEL; otherwise the text without its unit."""
     unit: str = ""
-    """As the file spells it."""
+    """The unit as the file spells it."""
 
 
 def _aliases(channels: tuple[str, ...], stems: str) -> dict[str, str]:
@@ -69,7 +70,7 @@ _ROLES = {
         Role.CHIP_TIME: "chiptime 片上时间",
         Role.SENSOR: "devicename device deviceid address sensor sensorid sensorname imu 设备名称",
         Role.RUN: "recording run session trial segment",
-        Role.BOOKKEEPING: "index idx id no row sample seq unnamed0 date label class state target",
+        Role.METADATA: "index idx id no row sample seq unnamed0 date label class state target",
     }.items()
     for word in words.split()
 }
@@ -137,7 +138,7 @@ def parse_heading(text: str, unit_below: str = "") -> Heading:
         return Heading(text, Role.TIME, name, _BARE_CLOCKS[key])
     if key == "t" and unit_key(unit) not in ("", *SECONDS):  # The vendor's temperature.
         return Heading(text, Role.OTHER, name, unit)
-    return Heading(text, _ROLES.get(key, Role.OTHER) if key else Role.BOOKKEEPING, name, unit)
+    return Heading(text, _ROLES.get(key, Role.OTHER) if key else Role.METADATA, name, unit)
 
 
 def conversion(heading: Heading) -> tuple[float, str]:
@@ -147,9 +148,8 @@ def conversion(heading: Heading) -> tuple[float, str]:
     if not unit or (magnetic and unit in _COUNTS):
         return 1.0, canonical
     factors = next(units for group, units in _TO_CANONICAL.items() if heading.name in group)
-    if (
-        unit not in factors and magnetic
-    ):  # Most models never use the field, so it may stay as it is.
+    # Most models never use the magnetic field, so an unknown unit is no reason to refuse the file.
+    if unit not in factors and magnetic:
         return 1.0, heading.unit
     if unit not in factors:
         raise RigwatchError(
@@ -168,7 +168,7 @@ def bare_axes(headings: Sequence[Heading]) -> list[int]:
 
 
 def as_acceleration(headings: Sequence[Heading], unit: str = "") -> list[Heading]:
-    """With the bare axes as acceleration, in `unit` where they give none."""
+    """Renames x, y and z to ax, ay and az. Those that have no unit get `unit`."""
     axes = bare_axes(headings)
     return [
         replace(h, role=Role.CHANNEL, name=_AXES[h.name.lower()], unit=h.unit or unit)
@@ -179,7 +179,7 @@ def as_acceleration(headings: Sequence[Heading], unit: str = "") -> list[Heading
 
 
 def with_axes_named(headings: Sequence[Heading]) -> list[Heading]:
-    """Bare axes are acceleration if their unit says so. A capital G is gauss."""
+    """Renames x, y and z to ax, ay and az if their unit is an acceleration. G means gauss."""
     units = [headings[n].unit for n in bare_axes(headings)]
     if all(unit_key(unit) in _TO_CANONICAL[ACCELERATION] and "G" not in unit for unit in units):
         return as_acceleration(headings)
@@ -187,7 +187,7 @@ def with_axes_named(headings: Sequence[Heading]) -> list[Heading]:
 
 
 def named_like_a_clock(heading: Heading) -> bool:
-    """`host_time` may be a clock and `vibration_time` a signal, so check the numbers too."""
+    """Only a hint: `host_time` is a clock but `vibration_time` is a signal. Check the values."""
     pattern = "time|stamp|clock|tick|zeit|temps|tiempo|tempo|时间"
     return heading.role is Role.OTHER and re.search(pattern, heading.name.lower()) is not None
 
@@ -204,7 +204,7 @@ def unit_key(unit: str) -> str:
 
 
 def _in_one_language(key: str) -> str:
-    """The first half of a heading that says the same twice, as in `Device name设备名称`."""
+    """The first half of a bilingual heading, such as `Device name设备名称`."""
     if key.isascii():
         return key
     for meanings in (_CHANNELS, _ROLES):

@@ -1,4 +1,8 @@
-"""Finds the table in a text file from its first lines: separator, header and row width."""
+"""Finds the separator, the header and the row width of a table from the file's first lines.
+
+Arrow must be told all three. `csv.Sniffer` guesses only the separator, is misled by titles and by
+decimal commas, and cannot say which line is the header.
+"""
 
 import csv
 import re
@@ -23,12 +27,12 @@ _SEPARATORS = ("\t", ";", ",", "|", SPACES)
 class TableLayout:
     separator: str
     header: list[str]
-    """As written, without empty cells at the end."""
+    """The header's cells as written, without the empty ones at its end."""
     headings: list[Heading]
     lines_above: int
     """How many lines come before the first row of data."""
     width: int
-    """Cells in a row of data, which may end with empty ones that the header lacks."""
+    """The number of cells in a row of data. Rows may end with empty cells that the header lacks."""
     rows: list[list[str]]
     """The first rows of data."""
 
@@ -39,7 +43,7 @@ class TableLayout:
 
 
 def find_layout(lines: list[str]) -> TableLayout:
-    """`lines` are the file's first, up to HEAD_LINES of them."""
+    """`lines` are the file's first lines, at most HEAD_LINES of them."""
     separator = _find_separator(lines)
     numbered = [(number, row) for number, row in _split(lines, separator) if trimmed(row)]
     if not numbered:
@@ -50,18 +54,19 @@ def find_layout(lines: list[str]) -> TableLayout:
             f"a row has more than {MAX_COLUMNS} cells; give each channel a column and each "
             "sample a row"
         )
-    at, has_units = _find_header(rows)
-    header, units = trimmed(rows[at]), rows[at + 1] if has_units else []
+    index, has_units = _find_header(rows)
+    header, units = trimmed(rows[index]), rows[index + 1] if has_units else []
     headings = [parse_heading(text, "".join(units[n : n + 1])) for n, text in enumerate(header)]
-    data = [row for row in rows[at + 1 + has_units :] if _is_data(row)]
+    data = [row for row in rows[index + 1 + has_units :] if _is_data(row)]
     width = Counter(map(len, data)).most_common(1)[0][0]
     if width < len(header):
         raise RigwatchError(
-            f"the header on line {numbered[at][0]} names {len(header)} columns but the rows have "
-            f"{width} cells; give each column one name"
+            f"the header on line {numbered[index][0]} names {len(header)} columns but the rows "
+            f"have {width} cells; give each column one name"
         )
-    whole = [row for row in data if len(row) >= len(header)]
-    return TableLayout(separator, header, headings, numbered[at + has_units][0], width, whole)
+    full_rows = [row for row in data if len(row) >= len(header)]
+    lines_above = numbered[index + has_units][0]
+    return TableLayout(separator, header, headings, lines_above, width, full_rows)
 
 
 def trimmed(row: list[str]) -> list[str]:
@@ -73,7 +78,7 @@ def trimmed(row: list[str]) -> list[str]:
 
 
 def spaces_to_tabs(text: str) -> str:
-    """For columns separated by spaces. A date and its time stay one cell."""
+    """Turns each run of spaces into a tab, except between a date and its time."""
     text = re.sub(r"([-/.]\d+[-/.]\d+) +(?=\d\d?:\d)", r"\1T", text)
     return re.sub(r"[ \t]+", "\t", re.sub(r"(?m)^[ \t]+", "", text))
 
@@ -81,7 +86,7 @@ def spaces_to_tabs(text: str) -> str:
 def _split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
     """Each row, with the number of its last line."""
     if separator == SPACES:
-        # A heading of two words, or a name and its unit, also stays one cell.
+        # Keep "Chip Time", "Record Time", "Date Time" and "ax (g)" in one cell each.
         second_word = r"(?i)(?<=date|cord|chip) (?=time)| (?=[(\[])|^#\s+"
         lines = [spaces_to_tabs(re.sub(second_word, "", line)) for line in lines]
     reader = csv.reader(lines, delimiter=separator.replace(SPACES, "\t"), skipinitialspace=True)
@@ -89,7 +94,10 @@ def _split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
 
 
 def _find_separator(lines: list[str]) -> str:
-    """The first that splits most later lines and also a header, which a decimal comma does not."""
+    """The first separator that splits most of the later lines, and also a line of text.
+
+    A decimal comma splits the lines of numbers too, but it does not split the header.
+    """
     lines = [line for line in lines if line.strip()]
     splits_data = []
     for separator in _SEPARATORS:
@@ -107,7 +115,11 @@ def _is_data(row: list[str]) -> bool:
 
 
 def _find_header(rows: list[list[str]]) -> tuple[int, bool]:
-    """Which row is the header, and whether a row of units follows it."""
+    """The index of the header, and whether a row of units follows it.
+
+    The candidates are the rows of text just above rows of numbers. The best has the most known
+    column names; ties go to the one with more filled cells, and then with more data below it.
+    """
     is_data = [*map(_is_data, rows), False]
     known = [
         0 if data else sum(parse_heading(cell).role is not Role.OTHER for cell in row if cell)
@@ -137,10 +149,10 @@ def _find_header(rows: list[list[str]]) -> tuple[int, bool]:
             "no header row names the columns; add one at the top, such as time,ax,ay,az"
         )
     # Files joined end to end repeat their header, so take its first occurrence.
-    at = rows.index(rows[max(candidates, key=lambda n: (rank(n), n))])
-    if sum(is_data[:at]) > sum(is_data[at:]):
+    index = rows.index(rows[max(candidates, key=lambda n: (rank(n), n))])
+    if sum(is_data[:index]) > sum(is_data[index:]):
         raise RigwatchError(
             "most rows of numbers have no header above them; put one at the top, such as "
             "time,ax,ay,az"
         )
-    return at, holds_units(at + 1)
+    return index, holds_units(index + 1)

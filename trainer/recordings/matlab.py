@@ -55,7 +55,7 @@ def read_mat(path: Path) -> list[FileContents]:
 
 @cache
 def _worker() -> Any:
-    """Kept from file to file. Unlike multiprocessing, loky does not rerun the caller's script."""
+    """The process is reused. Unlike multiprocessing, loky does not rerun the caller's script."""
     from joblib.externals.loky import ProcessPoolExecutor  # Slow to import.
 
     atexit.register(_end_worker)
@@ -94,7 +94,7 @@ def _unpack(path: Path, folder: Path) -> tuple[dict[str, NpyFile], set[str]]:
 
 
 def _variables(path: Path) -> Iterator[tuple[str, Any]]:
-    """One at a time, since SciPy gives every object the same name and would keep only the last."""
+    """Loads each variable separately, since SciPy gives all MATLAB objects the same name."""
     from scipy.io.matlab import MatReadWarning, loadmat, matfile_version, varmats_from_mat
 
     try:
@@ -126,7 +126,7 @@ def _damaged(cause: str) -> RigwatchError:
 
 
 def _read_cwru(variables: Mapping[str, NpyFile], stem: str) -> list[FileContents]:
-    """Some of these files also hold a neighbour's variables; the file's number picks its own."""
+    """Some CWRU files also hold another file's variables. The file name says which to use."""
     groups: dict[int, dict[str, NpyFile]] = {}
     for name, array in variables.items():
         if found := _CWRU_NAME.fullmatch(name):

@@ -1,4 +1,4 @@
-"""Tells a file's format from its content, and picks the sensor that was asked for."""
+"""Detects a file's format from its content, and picks the sensor that was asked for."""
 
 import codecs
 import csv
@@ -19,7 +19,7 @@ from firmware_protocol.errors import RigwatchError
 from trainer.recordings import export
 from trainer.recordings.arrays import read_arrays, unpacked_npz
 from trainer.recordings.capture import has_packets, looks_binary, read_capture
-from trainer.recordings.cells import tidy
+from trainer.recordings.cells import normalise
 from trainer.recordings.contents import FASTEST_HZ, SLOWEST_HZ, FileContents, at_rate
 from trainer.recordings.gravity import scale_notes
 from trainer.recordings.matlab import read_mat
@@ -39,7 +39,7 @@ _ARCHIVES = {
     "a RAR archive": rb"Rar!\x1a\x07",
     "a tar archive": rb"(?s).{257}ustar(\0|  \0)",
 }
-"""How each begins."""
+"""A pattern for the first bytes of each kind of archive."""
 
 
 def read_file(
@@ -65,7 +65,7 @@ def stream_file(
     sensor: str | None = None,
     encoding: str | None = None,
 ) -> FileContents:
-    """As `read_file`, but the samples wait in a temporary file for `Recording.blocks`."""
+    """As `read_file`, but the samples stay in a temporary file; use `Recording.blocks`."""
     first, *others = _read_sensors(Path(path), rate_hz, sensor, encoding)
     if others:
         where = f" in column {first.sensor_column!r}" if first.sensor_column else ""
@@ -190,10 +190,10 @@ def _open(path: Path, gzipped: bool) -> IO[bytes]:
 
 
 def _choose(parts: list[FileContents], names: tuple[str, ...], sensor: str) -> list[FileContents]:
-    if not names:  # So that one --sensor serves a batch in which only some files name theirs.
+    if not names:  # One --sensor may be given for many files, of which only some name sensors.
         return parts
-    exact = [part for part in parts if part.sensor == tidy(sensor)]
-    alike = [part for part in parts if str(part.sensor).casefold() == tidy(sensor).casefold()]
+    exact = [part for part in parts if part.sensor == normalise(sensor)]
+    alike = [part for part in parts if str(part.sensor).casefold() == normalise(sensor).casefold()]
     if not alike:
         raise RigwatchError(f"it has no sensor {sensor!r}; give --sensor one of {_listed(names)}")
     return exact or alike

@@ -146,7 +146,7 @@ class _BlockParser:
         if b'"' not in data or data.count(b'"') % 2 == 0:
             with suppress(pa.ArrowInvalid):
                 columns = self._read(data)
-                # If every numeric column has a hole, some row may be empty and must be skipped.
+                # If every numeric column has a null, there may be an empty row to skip.
                 if not all(columns[n].null_count for n in self._numeric):
                     return self._to_block(columns)
         repaired = repair_rows(

@@ -1,11 +1,11 @@
-"""Tables of text: WitMotion's exports, Klipper's and Duet's accelerometer logs, and plain CSV."""
+"""Reads text tables: WitMotion's exports, Klipper's and Duet's logs, and plain CSV."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from firmware_protocol.errors import RigwatchError
-from trainer.recordings.cells import is_missing, is_number, resembles_number, tidy
+from trainer.recordings.cells import is_missing, is_number, normalise, resembles_number
 from trainer.recordings.clocks import ClockReader, is_clock
 from trainer.recordings.columns import Clock, Columns, choose_channels, to_recordings
 from trainer.recordings.contents import MAX_SENSORS, FileContents, at_rate, counted
@@ -23,8 +23,8 @@ from trainer.recordings.sensors import (
     MAX_NUMBERED,
     Codes,
     encode_names,
+    is_interleaved,
     refuse_unnamed_sensors,
-    takes_turns,
 )
 from trainer.recordings.table import RowBlock, Table
 from trainer.recordings.timing import counts_up
@@ -35,8 +35,8 @@ _VENDOR_HEADINGS = ("anglex", "devicename", "设备名称")
 
 
 @dataclass(frozen=True)
-class _Plan:
-    """What each column is for, by its place in the header."""
+class _ColumnPlan:
+    """What each column is used for. The lists hold column indices."""
 
     kind: str
     headings: list[Heading]
@@ -51,30 +51,34 @@ class _Plan:
 
 
 def read_text(table: Table) -> list[FileContents]:
-    """One result for each sensor in the file."""
+    """Returns one result for each sensor in the file.
+
+    The first rows do not always show which column names the sensors. If later rows show it,
+    reading starts again with that column.
+    """
     found: list[int] = []
     while True:
-        reader = _Reader(_plan(table.layout, found))
+        reader = _TableReader(_plan(table.layout, found))
         if (column := reader.read(table)) is None:
             return reader.contents()
         found.append(column)
 
 
-def _plan(layout: TableLayout, found: list[int]) -> _Plan:
-    """`found` are the columns in which earlier passes saw sensors' names. The last one holds."""
-    kind, headings = _recognise(layout)
+def _plan(layout: TableLayout, found: list[int]) -> _ColumnPlan:
+    """`found` are the columns in which earlier passes saw sensors' names. The last is used."""
+    kind, headings = _detect_format(layout)
     filled = [
         [row[n] for row in layout.rows if not is_missing(row[n])] for n in range(len(headings))
     ]
     numeric = [n for n, cells in enumerate(filled) if _mostly(list(map(resembles_number, cells)))]
     clocks = [n for n, cells in enumerate(filled) if _mostly(list(map(is_clock, cells)))]
-    headings = [_by_content(h, filled[n], n in clocks) for n, h in enumerate(headings)]
+    headings = [_role_from_cells(h, filled[n], n in clocks) for n, h in enumerate(headings)]
     notes = []
     for n in found:
         if n == found[-1] and headings[n].role is not Role.SENSOR:
             notes.append(
-                f"column {headings[n].text!r} takes a few values by turns, so it is taken to name "
-                "sensors; remove it if it does not"
+                f"column {headings[n].text!r} alternates between a few values, so it is taken to "
+                "name sensors; remove it if it does not"
             )
         headings[n] = replace(headings[n], role=Role.SENSOR)
 
@@ -95,10 +99,10 @@ def _plan(layout: TableLayout, found: list[int]) -> _Plan:
     sensor = found[-1] if found else max(names, key=lambda n: len(set(filled[n])), default=None)
     unnamed = [
         n
-        for n in having(Role.OTHER, Role.BOOKKEEPING)
+        for n in having(Role.OTHER, Role.METADATA)
         if filled[n] and (n not in numeric or _few_whole_numbers(filled[n]))
     ]
-    return _Plan(
+    return _ColumnPlan(
         kind,
         headings,
         channels,
@@ -114,7 +118,7 @@ def _plan(layout: TableLayout, found: list[int]) -> _Plan:
 class _SensorRows:
     """Collects one sensor's rows from the blocks of a table."""
 
-    def __init__(self, plan: _Plan) -> None:
+    def __init__(self, plan: _ColumnPlan) -> None:
         clocks = [
             Clock(plan.headings[n], in_seconds=n in plan.text_times)
             for n in plan.numeric_times + plan.text_times
@@ -136,17 +140,17 @@ class _SensorRows:
         self.columns.append(block.values[rows], times)
 
 
-class _Reader:
-    def __init__(self, plan: _Plan) -> None:
+class _TableReader:
+    def __init__(self, plan: _ColumnPlan) -> None:
         self._plan = plan
         self._first = _SensorRows(plan)
-        """The first sensor's rows. While there is no other, rows with no name are its too."""
+        """The first sensor's rows. Rows with no name go here while there is only one sensor."""
         self._sensors: dict[str, _SensorRows] = {}
         self._nameless_rows = 0
         self._footers = DuetFooters()
 
     def read(self, table: Table) -> int | None:
-        """Stops at the first sign that another column names the sensors, and returns that one."""
+        """Stops early, and returns the column's index, if another column names the sensors."""
         plan = self._plan
         names = [n for n in (plan.sensor, *plan.possible_sensors) if n is not None]
         texts = [n for n in plan.text_times + plan.runs + names if n not in plan.channels]
@@ -213,15 +217,16 @@ class _Reader:
             return False
         times = [block.numbers[n] for n in plan.numeric_times]
         times += [ClockReader().to_seconds(block.texts[n]) for n in plan.text_times[:1]]
-        return takes_turns(names, codes, block.values, next(iter(times), None))
+        return is_interleaved(names, codes, block.values, next(iter(times), None))
 
 
 def _few_whole_numbers(cells: list[str]) -> bool:
-    return len(set(cells)) <= MAX_NUMBERED and all(tidy(cell).isdigit() for cell in cells)
+    return len(set(cells)) <= MAX_NUMBERED and all(normalise(cell).isdigit() for cell in cells)
 
 
-def _recognise(layout: TableLayout) -> tuple[str, list[Heading]]:
-    written = {tidy(cell).lower().replace(" ", "_") for cell in layout.header}
+def _detect_format(layout: TableLayout) -> tuple[str, list[Heading]]:
+    """The name of the file's format, and the headings with the units that the format implies."""
+    written = {normalise(cell).lower().replace(" ", "_") for cell in layout.header}
     if "freq" in written and any(name.startswith("psd") for name in written):
         raise RigwatchError(
             "this is one of Klipper's spectra, not samples; record with TEST_RESONANCES "
@@ -243,14 +248,15 @@ def _mostly(flags: list[bool]) -> bool:
     return sum(flags) * 2 > len(flags)
 
 
-def _by_content(heading: Heading, cells: list[str], holds_clocks: bool) -> Heading:
-    if holds_clocks and heading.role in (Role.OTHER, Role.BOOKKEEPING):
+def _role_from_cells(heading: Heading, cells: list[str], holds_clocks: bool) -> Heading:
+    """Corrects the role that a column's name suggests, where its first cells contradict it."""
+    if holds_clocks and heading.role in (Role.OTHER, Role.METADATA):
         return replace(heading, role=Role.TIME)
     if named_like_a_clock(heading) and all(map(is_number, cells)):
-        numbers = [tidy(cell).replace(",", ".") for cell in cells]
+        numbers = [normalise(cell).replace(",", ".") for cell in cells]
         if all(n.count(".") <= 1 for n in numbers) and counts_up(np.array(numbers, float)):
             return replace(heading, role=Role.TIME)
-    measured = [is_number(cell) and not tidy(cell).isdigit() for cell in cells]
+    measured = [is_number(cell) and not normalise(cell).isdigit() for cell in cells]
     if heading.role is Role.SENSOR and _mostly(measured) and len(set(cells)) > 8:
         return replace(heading, role=Role.OTHER)
     return heading

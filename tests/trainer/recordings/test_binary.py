@@ -57,7 +57,7 @@ def test_time_packets_give_the_rate_and_show_whole_cycles_lost(read):
 def test_the_commonest_channels_are_kept(read):
     contents = read(STREAM + encode_samples(COUNTS[:20, :9], CHANNELS[:9]))
     assert contents.channels == CHANNELS
-    assert contents.notes == ("dropped 20 samples with other channels than most",)
+    assert contents.notes == ("dropped 20 samples whose channels differ from the rest",)
 
 
 @pytest.mark.parametrize("size", [1, 7, 50, 10**6])

@@ -23,7 +23,7 @@ def sizes(path):
 
 
 @pytest.mark.parametrize("heading", ["Device name设备名称", "Gerät", "装置", "id", "label", ""])
-def test_names_by_turns_are_sensors_whatever_the_heading(tmp_path, heading):
+def test_alternating_names_are_sensors_whatever_the_heading(tmp_path, heading):
     path = write(tmp_path, heading, np.array(["left", "right"])[ROWS % 2])
     assert sizes(path) == {"left": 120, "right": 120}
     assert read_file(path, sensor="left").rate_hz == 20

@@ -127,7 +127,7 @@ def test_a_given_rate_that_contradicts_the_file_is_pointed_out(read):
 @pytest.mark.parametrize(
     "row", ["0.10,,1,1", "0.10,NaN,1,1", "0.10,#DIV/0!,1,1", "0.10,1e99,1,1", "0.10,1", ",1,1,1"]
 )
-def test_a_row_with_a_hole_is_dropped_and_is_a_gap(read, row):
+def test_a_row_with_a_missing_value_is_dropped_and_is_a_gap(read, row):
     contents = read(CLEAN.replace(ROWS[10], row))
     assert (lengths(contents), contents.notes) == ([10, 29], ("dropped 1 row with missing values",))
 
@@ -147,7 +147,7 @@ def test_files_joined_end_to_end_are_two_recordings(read):
     assert lengths(read(("a,b,c,d\n" + "\n".join(ROWS) + "\n") * 2)) == [40, 40]
 
 
-def test_a_column_that_names_runs_parts_them(read):
+def test_a_column_that_names_runs_separates_them(read):
     assert lengths(read("trial,a\n1,0.5\n1,0.6\n2,0.7\n")) == [2, 1]
 
 
