@@ -1,1 +1,1 @@
-"""All that crosses a wire, with no I/O and no clock."""
+"""The formats of the serial and MQTT links. Nothing here does I/O or reads a clock."""

@@ -23,11 +23,11 @@ UNITS = {
     **dict.fromkeys(ACCELERATION, "g"),
     **dict.fromkeys(ANGULAR_VELOCITY, "deg/s"),
     **dict.fromkeys(ANGLE, "deg"),
-    # The size of a magnetic count differs between units of one model, so it stays a count.
+    # The magnetometer's scale differs from one sensor to the next, so its values stay raw counts.
     **dict.fromkeys(MAGNETIC, "count"),
 }
 
-# Each of these times any 16-bit count is exact in float32, so units lose nothing.
+# Each scale times any 16-bit count is exact in float32, so converting to units loses nothing.
 SCALES = {
     **dict.fromkeys(ACCELERATION, 16 / 32768),
     **dict.fromkeys(ANGULAR_VELOCITY, 2000 / 32768),

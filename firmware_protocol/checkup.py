@@ -1,8 +1,8 @@
-"""The check-up: a stroke pattern, repeated, with a frequency sweep between each two repeats.
+"""The check-up's motion: a stroke pattern, repeated, with a frequency sweep between repeats.
 
-The stroke pattern is how the check-up is recognised, and shows the sensor's orientation and clock.
-The sweeps show each tower's resonance. Moves meet only at rest or in a straight line, so the
-firmware's cornering cannot alter their timing.
+The pipeline recognises a check-up by its stroke pattern, and measures the sensor's orientation and
+clock error from it. The sweeps show each tower's resonance. Moves join only at rest or in a
+straight line, so the firmware's cornering settings cannot alter their timing.
 """
 
 import math
@@ -15,11 +15,12 @@ from firmware_protocol.parts import TOWER_ANGLES_DEG, TOWERS
 
 STROKE_SPEED_MM_S = 100.0
 STROKE_RAMP_S = 0.02
-"""The time to reach that speed, which makes 5,000 mm/s²."""
+"""The time taken to reach the stroke speed, which gives an acceleration of 5,000 mm/s²."""
 STROKES = ((210, 0.12), (60, 0.17), (330, 0.09), (180, 0.13), (90, 0.19), (300, 0.10))
-"""Out and back, as (degrees from +X, seconds at full speed each way). A stroke towards a tower
-loads its belt and both its rods; one across it loads the two rods oppositely. The lengths differ,
-so that no shifted or turned copy of the pattern resembles it."""
+"""Each stroke goes out and back, and is given as (degrees from +X, seconds at full speed each way).
+A stroke towards a tower loads its belt and both its rods; a stroke at right angles to it loads the
+two rods in opposite directions. The lengths differ, so that no time-shifted or rotated copy of the
+pattern resembles it."""
 STROKE_PAUSE_S = 0.04
 PATTERN_S = sum(2 * (seconds + STROKE_RAMP_S) + STROKE_PAUSE_S for _, seconds in STROKES)
 
@@ -29,25 +30,27 @@ SWEEP_HZ = (12.0, 96.0)
 SWEEP_GROWTH_PER_S = 0.26
 """The frequency rises exponentially at this rate: three octaves in eight seconds."""
 SWEEP_SPEED_MM_S = 11.25
-"""The amplitude of the speed. It gives the stroke of Klipper's own resonance test, 3.75 mm divided
-by the frequency. The speed ramps for two thirds of each cycle, so the acceleration has no third
-harmonic to excite the resonance early."""
+"""The amplitude of the speed's oscillation. It gives the same displacement as Klipper's own
+resonance test: 3.75 mm divided by the frequency. The speed ramps for two thirds of each cycle, so
+the acceleration has no third harmonic, which would excite the resonance at a third of its
+frequency."""
 _DRIFT_MM_S = 15.0
-"""The lowest speed in a sweep. A stroke this small cannot free a carriage from its rail's friction,
-so the platform also drifts to and fro, and the carriages keep sliding."""
+"""The lowest speed in a sweep. The oscillation alone is too small to overcome a rail's static
+friction, so the platform also drifts slowly to and fro, which keeps the carriages sliding."""
 _DRIFT_REACH_MM = 17.0
 _RETURN_S = 0.2
 PAUSE_S = 0.3
-"""Before and after each sweep."""
+"""The pause before and after each sweep."""
 SETTLE_S = 1.5
-"""Before the first stroke pattern and after the last."""
+"""The rest before the first stroke pattern and after the last."""
 
 SAVE_MACRO, RESTORE_MACRO = "_RIGWATCH_SAVE", "_RIGWATCH_RESTORE"
-"""Klipper macros that note and put back the acceleration and the input shaper."""
+"""The Klipper macros that save and restore the acceleration and the input shaper."""
 SAVE_STATE = "SAVE_GCODE_STATE NAME=rigwatch_checkup"
 RESTORE_STATE = "RESTORE_GCODE_STATE NAME=rigwatch_checkup"
 
-# Every printer that can makes the same motion, so a mistake in the geometry spoils no trend.
+# The motion is the same on every printer that is tall and fast enough for it, so a mistake in the
+# geometry that the owner gives does not spoil the comparison with earlier check-ups.
 HEIGHT_MM = 60.0
 GENTLE_MM_S2 = 1000
 USUAL_CRUISE_RATIO = 0.5
@@ -75,7 +78,7 @@ class Geometry:
 
 @dataclass(frozen=True)
 class Limits:
-    """A printer's own settings, for plain G-code to put back when the check-up ends."""
+    """A printer's own settings, which plain G-code restores when the check-up ends."""
 
     max_accel: float
     shaper_hz: tuple[float, float] | None = None
@@ -101,7 +104,7 @@ def sweep_cycles_hz() -> tuple[float, ...]:
 
 SWEEP_S = sum(1 / hertz for hertz in sweep_cycles_hz())
 PERIOD_S = PATTERN_S + SWEEP_S + 2 * PAUSE_S
-"""From one stroke pattern to the next."""
+"""The time from the start of one stroke pattern to the start of the next."""
 
 
 def checkup_gcode(geometry: Geometry, limits: Limits | None = None) -> str:
@@ -137,7 +140,10 @@ def checkup_gcode(geometry: Geometry, limits: Limits | None = None) -> str:
 
 
 def set_up(height_mm: str, feed_mm_min: str) -> list[str]:
-    """Homes, and goes to where the check-up runs. The values are text, for a macro's sake."""
+    """G-code that homes and moves to where the check-up runs.
+
+    The arguments are text, so that a Klipper macro can pass template expressions.
+    """
     return [
         "M220 S100",
         "G21",
@@ -155,7 +161,7 @@ def shaper_gcode(x_hz: float | str, y_hz: float | str) -> str:
 
 
 def checkup_moves(speed_mm_s: float = STROKE_SPEED_MM_S) -> list[str]:
-    """The measured part alone, in absolute coordinates, from X0 Y0.
+    """The measured part of the check-up, in absolute coordinates, from X0 Y0.
 
     It needs input shaping off and a `minimum_cruise_ratio` of zero.
     """
@@ -163,7 +169,7 @@ def checkup_moves(speed_mm_s: float = STROKE_SPEED_MM_S) -> list[str]:
 
 
 def in_order(pattern: list[str], sweep_of: Callable[[str], list[str]]) -> list[str]:
-    """The measured part, from the lines that make a stroke pattern and a tower's sweep."""
+    """Put stroke patterns and sweeps in the check-up's order, given the G-code of each."""
     lines = [_dwell(SETTLE_S), *pattern]
     for tower in SWEPT_TOWERS:
         lines += [*sweep_of(tower), *pattern]
@@ -171,7 +177,7 @@ def in_order(pattern: list[str], sweep_of: Callable[[str], list[str]]) -> list[s
 
 
 def stroke_pattern(speed_mm_s: float) -> list[str]:
-    """Every number but the pauses' is in proportion to the speed."""
+    """Distances, feed rate and acceleration scale with the speed, so the timing never changes."""
     lines = [f"M204 S{speed_mm_s / STROKE_RAMP_S:.0f}", f"G1 F{speed_mm_s * 60:.0f}"]
     for angle_deg, seconds in STROKES:
         lines += [_move(angle_deg, speed_mm_s * seconds), "G1 X0 Y0", _dwell(STROKE_PAUSE_S)]
@@ -179,7 +185,7 @@ def stroke_pattern(speed_mm_s: float) -> list[str]:
 
 
 def sweep(tower: str) -> list[str]:
-    """With its pauses, which hold the start from rest and the return to the middle."""
+    """One tower's sweep and its two pauses, in which it starts from rest and returns to X0 Y0."""
     angle_deg = TOWER_ANGLES_DEG[tower]
     slow, fast = _DRIFT_MM_S, _DRIFT_MM_S + 2 * SWEEP_SPEED_MM_S
     halves_s = [0.5 / hertz for hertz in sweep_cycles_hz() for _ in range(2)][::-1]

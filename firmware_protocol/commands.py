@@ -31,8 +31,6 @@ class Register(IntEnum):
 # Only the codes on which all firmwares agree, and 200 Hz. Code 1 is 0.1 or 0.2 Hz, and code 10 is
 # 100, 125 or 200 Hz. Code 11 is 200 Hz on the BWT901 but stops the stream of a 2015 JY901.
 RATE_CODES = {0.5: 2, 1.0: 3, 2.0: 4, 5.0: 5, 10.0: 6, 20.0: 7, 50.0: 8, 100.0: 9, 200.0: 11}
-HIGHEST_SAFE_RATE_HZ = 100.0
-"""Above this, see that the sensor still sends before saving the rate."""
 BANDWIDTH_CODES = {256: 0, 188: 1, 98: 2, 42: 3, 20: 4, 10: 5, 5: 6}
 
 FACTORY_RATE_HZ = 10.0
@@ -68,7 +66,7 @@ def set_bandwidth(bandwidth_hz: int) -> SensorCommand:
 
 
 def bandwidth_for(rate_hz: float) -> int:
-    """The narrowest bandwidth above the rate. With less, the sensor repeats samples."""
+    """The narrowest bandwidth above the rate. With a narrower one, the sensor repeats samples."""
     return min((hz for hz in BANDWIDTH_CODES if hz > rate_hz), default=max(BANDWIDTH_CODES))
 
 
@@ -80,12 +78,12 @@ def set_content(kinds: Iterable[int] = tuple(MEASUREMENTS)) -> SensorCommand:
 
 
 def read_register(register: int) -> SensorCommand:
-    """Ask for a REPLY packet with this register and the next three. It omits the address."""
+    """Ask for a REPLY packet with this register and the next three. The reply has no address."""
     return SensorCommand(Register.READ, register)
 
 
 class CommandParser:
-    """The sensor's side: finds commands in bytes, however they are split."""
+    """Finds commands in a byte stream, however it is split. The simulated sensor uses this."""
 
     def __init__(self) -> None:
         self._pending = b""

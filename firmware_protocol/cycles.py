@@ -1,4 +1,8 @@
-"""Groups the sensor's intact packets into samples, and counts what was lost on the way."""
+"""Groups the sensor's intact packets into samples, and counts what was lost on the way.
+
+A cycle is the burst of packets that the sensor sends for one sample. Its layout is the types of
+measurement packet that it holds.
+"""
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
@@ -14,7 +18,7 @@ from firmware_protocol.channels import Counts
 from firmware_protocol.packets import MEASUREMENTS, NO_TIME, PacketType, channels_of, seconds_of_day
 
 LAYOUT_CYCLES = 8
-"""So many cycles in a row that lack the same packets show that the sensor does not send them."""
+"""After this many cycles in a row lack the same packets, the sensor is taken not to send them."""
 
 BLE_FRAME_BYTES = (20, 28)
 XYZ_BYTES = 6
@@ -24,17 +28,19 @@ _CLOCK_BYTES = len(NO_TIME)
 
 
 class Run(msgspec.Struct, frozen=True, eq=False):
-    """Consecutive samples. Unless `after_gap`, they continue the run before."""
+    """Consecutive samples. Unless `after_gap` is set, they continue the previous run."""
 
     counts: Counts
     channels: tuple[str, ...]
     after_gap: bool
-    """True at the start, where samples may have been lost, and where the channels change."""
+    """True at the start of the stream, after a possible loss, and where the channels change."""
     clock_s: NDArray[np.float64] | None = None
     """The sensor's time of day for each sample, if it sends time packets; NaN where one is lost."""
 
 
 class Stream(StrEnum):
+    """What kind of data a port is sending."""
+
     SAMPLES = "samples"
     SILENT = "silent"
     NOISE = "noise"
@@ -63,7 +69,7 @@ class Counters:
 
     @property
     def stream(self) -> Stream:
-        """What these bytes were. Subtract an earlier copy to judge only the latest."""
+        """The kind of data that was counted. Subtract an earlier copy to judge recent bytes."""
         if not self.bytes_in:
             return Stream.SILENT
         if self.ble_frames * min(BLE_FRAME_BYTES) * 2 > self.bytes_in:
@@ -89,13 +95,14 @@ class Cycles:
         """The measurement types that make a sample."""
         self.channels = channels_of(self.layout)
         self.pattern = b""
-        """The types of all packets from the end of the last cycle but one to that of the last."""
+        """The types of the packets that made the latest cycle, in order, measurements or not."""
         self.steady = False
-        """The last packet completed a sample, so `pattern` is what should come next."""
+        """Whether the last packet completed a sample, so that `pattern` should come next."""
         self.words, self.clocks = bytearray(), bytearray()
-        """Of the samples that have not been collected."""
+        """The measurement bytes and time payloads of the samples that `collect` has yet to
+        return."""
         self.starts: list[tuple[int, tuple[str, ...], bool]] = []
-        """For each of their runs: its first sample, its channels, and whether a gap precedes it."""
+        """For each run of those samples: its first sample, its channels, and `after_gap`."""
         self._seen = bytearray()
         self._measured = bytearray()
         self._words = b""
@@ -115,7 +122,7 @@ class Cycles:
         if self._measured and not (measures and kind > self._measured[-1]):
             self._hold()
         if not measures:
-            if kind in self._seen:  # A whole cycle's measurements went missing.
+            if kind in self._seen:  # A repeat means that a cycle's measurements were all lost.
                 self.interrupt()
             self._seen.append(kind)
             if kind == _TIME:
@@ -131,7 +138,7 @@ class Cycles:
                 self._complete()
 
     def interrupt(self) -> None:
-        """Bytes were lost: nothing from before may join what comes after."""
+        """Call when bytes were lost, so that no sample mixes packets from before and after."""
         self.counters.dropped_cycles += bool(self._measured)
         self._drop_held()
         self._begin()
@@ -145,7 +152,7 @@ class Cycles:
         self.interrupt()
 
     def emit(self, words: bytes, clocks: bytes, gaps: Sequence[int]) -> None:
-        """Add samples. `gaps` are those among them that follow a gap."""
+        """Add complete samples. `gaps` holds the indices of those that follow a gap."""
         first = len(self.clocks) // _CLOCK_BYTES
         if not (first or 0 in gaps):
             self.starts.append((0, self.channels, False))
@@ -186,7 +193,7 @@ class Cycles:
         self.steady = True
 
     def _hold(self) -> None:
-        """Keep a cycle that ended short: a packet was lost, or the sensor never sends it."""
+        """Hold back a short cycle until it is known whether a packet was lost or is never sent."""
         if self._measured != self._held_layout:
             self._drop_held()
             self._held_layout = bytes(self._measured)
@@ -223,7 +230,7 @@ class Cycles:
 
 
 class Transition(NamedTuple):
-    """What the packets from one sample to the next do to a steady `Cycles`."""
+    """The effect on a steady `Cycles` of the packets between one sample and the next."""
 
     after_gap: bool
     dropped_cycles: int
@@ -234,9 +241,10 @@ class Transition(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def transition(layout: bytes, pattern: bytes, between: bytes) -> Transition | None:
-    """For packets of the types `between` and then `layout`; None unless they give one sample.
+    """The effect of packets of the types `between + layout`; None unless they give one sample.
 
-    A lossy link loses packets in only a few ways, so each is worked out once, by `Cycles` itself.
+    A lossy link loses packets in only a few ways, so each is worked out once by `Cycles` and
+    cached.
     """
     kinds = between + layout
     if not all(_TIME <= kind < _REPLY for kind in kinds):

@@ -32,7 +32,7 @@ _FRAME_START = re.compile(rb"\x55[\x50-\x5f\x61\x71]")
 _XYZ = np.dtype(f"V{XYZ_BYTES}")
 _CLOCK = np.dtype("<u8")
 _NO_CLOCK = int.from_bytes(NO_TIME, "little")
-# A packet times these weights is zero, in 8-bit arithmetic, exactly when its sum is right.
+# In 8-bit arithmetic, a packet's dot product with these is zero exactly when its checksum is right.
 _CHECK = np.array([1] * (PACKET_BYTES - 1) + [255], np.uint8)
 # Blocks start small after damage, so that a noisy stream is not checked over and over.
 _SMALLEST_BLOCK_PACKETS, _LARGEST_BLOCK_PACKETS = 256, 16384
@@ -40,10 +40,11 @@ _MOST_PACKETS_BETWEEN_SAMPLES = 64
 
 
 class Decoder:
-    """Feed it the port's bytes. How they are split changes only where runs are cut, with no gap.
+    """Decodes the port's bytes. How they are split affects where runs are cut, but adds no gap.
 
-    A sample is delivered with its last packet. The exception is a sensor that leaves out a
-    measurement: its first LAYOUT_CYCLES samples come together, once that is certain.
+    A sample is returned as soon as its last packet arrives. The exception is a sensor that never
+    sends one of the measurements: its first LAYOUT_CYCLES samples are returned together, once it is
+    certain that the measurement was not simply lost.
     """
 
     def __init__(self) -> None:
@@ -52,7 +53,7 @@ class Decoder:
         """The latest answers to `read_register`, four registers each, for the caller to pop."""
         self._cycles = Cycles(self.counters)
         self._pending = b""
-        """Less than one cycle."""
+        """Bytes left over from the last call, which are less than one cycle."""
         self._block = _LARGEST_BLOCK_PACKETS
         self._last_ble_frame = -max(BLE_FRAME_BYTES) - 1
 
@@ -91,7 +92,7 @@ class Decoder:
         )
 
     def _take_steady(self, data: bytes, at: int) -> int:
-        """Take samples for as long as packets are intact and the layout holds. Returns where."""
+        """Take samples while packets are intact and the layout holds. Returns the new offset."""
         cycles = self._cycles
         while (tried := min(self._block, (len(data) - at) // PACKET_BYTES)) >= len(cycles.pattern):
             kinds = _intact_packets(data, at, tried)
@@ -127,10 +128,11 @@ class Decoder:
         return count * len(pattern)
 
     def _take_lossy(self, data: bytes, at: int, kinds: bytes) -> int:
-        """Take samples from intact packets of which some are missing. Returns how many packets."""
+        """Take samples where whole packets are missing. Returns the number of packets used."""
         cycles = self._cycles
         layout, pattern = cycles.layout, cycles.pattern
-        # A run of samples that are alike has a row: samples, packets of each, place of the clock.
+        # Consecutive samples with the same packets share a row of three numbers: how many samples,
+        # the packets in each, and `clock_back`.
         rows: list[int] = []
         gaps, samples = [], 0
         for between, alike in groupby(kinds.split(layout)[:-1]):
@@ -162,7 +164,7 @@ class Decoder:
         return int(ends[-1])
 
     def _scan(self, data: bytes, at: int) -> int:
-        """Read packets until one completes a sample or the bytes run out. Returns where."""
+        """Read packets until one completes a sample or the bytes run out. Returns the offset."""
         while found := _FRAME_START.search(data, at):
             start = found.start()
             if start > at:

@@ -66,20 +66,20 @@ class Batch(Struct, frozen=True, kw_only=True):
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
-    """What the model made of one window."""
+    """The model's result for one window."""
 
     recording: Id
     start: Index
     label: Name
     """The likeliest known state."""
     confidence: float | None
-    """The model's own probability of `label`; None where it was not asked."""
+    """The model's own probability of `label`; None if the model was not run on this window."""
     verdict: Name
     """`label`, `unknown` or `idle`."""
 
 
 class Alert(Struct, frozen=True, kw_only=True, tag="alert"):
-    """One alert as it stands; each change is sent again with the same id and a higher revision."""
+    """An alert's current state. Each change is sent with the same id and a higher revision."""
 
     id: Id
     revision: Index
@@ -105,7 +105,7 @@ class TowerReading(Struct, frozen=True, kw_only=True):
     uncertainty_hz: float
     """One standard deviation."""
     change_percent: float | None = None
-    """From the baseline. A looser belt lowers the resonance, and a tighter one raises it."""
+    """The change from the baseline. A looser belt lowers the resonance; a tighter one raises it."""
 
 
 class RodReading(Struct, frozen=True, kw_only=True):
@@ -120,9 +120,9 @@ class Checkup(Struct, frozen=True, kw_only=True, tag="checkup"):
 
     id: Id
     range: Range
-    """The longest unbroken part of it, which is usually the whole."""
+    """The longest unbroken run of its samples, which is usually all of them."""
     ranges: tuple[Range, ...] = ()
-    """All its parts, if gaps broke it up."""
+    """Every run of its samples, if gaps broke it up."""
     verdict: Name
     """`normal`, the loosest part, `unknown`, or why there is no score."""
     health: float | None
@@ -130,7 +130,7 @@ class Checkup(Struct, frozen=True, kw_only=True, tag="checkup"):
     detail: Text = ""
     """Why it has no score, or what it could not see."""
     loose: tuple[Name, ...] = ()
-    """Every part that it names, the loosest first. With no baseline, those that look loose."""
+    """Every loose part, the loosest first. With no baseline, the parts that look loose anyway."""
     towers: tuple[TowerReading, ...] = ()
     rods: tuple[RodReading, ...] = ()
     model: Id | None = None
@@ -142,18 +142,18 @@ class Checkup(Struct, frozen=True, kw_only=True, tag="checkup"):
 
 
 class PrintAlert(Struct, frozen=True, kw_only=True):
-    """An alert that stood during a print."""
+    """An alert that was active during a print."""
 
     id: Id
     state: Name
     height_mm: float | None = None
     """The nozzle's height when it was raised; None if Klipper could not be asked just then."""
     before: bool = False
-    """Whether it stood already when the print began."""
+    """Whether it was already raised when the print began."""
 
 
 class Print(Struct, frozen=True, kw_only=True, tag="print"):
-    """One print as it stands; each change is sent again with the same id and a higher revision."""
+    """A print's current record. Each change is sent with the same id and a higher revision."""
 
     id: Id
     revision: Index = 0
@@ -163,7 +163,7 @@ class Print(Struct, frozen=True, kw_only=True, tag="print"):
     began_at: UnixTime
     ended_at: UnixTime | None = None
     printing_s: float = 0
-    """By Klipper's count, which leaves out pauses and all before the first extrusion."""
+    """Klipper's `print_duration`, which leaves out pauses and the time before extrusion begins."""
     watched_s: float = 0
     """The part of `printing_s` in which the model gave verdicts."""
     alerts: tuple[PrintAlert, ...] = ()
@@ -177,7 +177,7 @@ class JournalEntry(Struct, frozen=True):
 
 
 class Stored(Struct, frozen=True):
-    """The collector's word that it has committed these, so the rig may drop them."""
+    """The collector's acknowledgement that it has committed these, so the rig may drop them."""
 
     ranges: tuple[Range, ...] = ()
     entries: tuple[Id, ...] = ()
@@ -193,7 +193,7 @@ class ModelOutcome(Struct, frozen=True, kw_only=True):
 
 
 class State(Struct, frozen=True, kw_only=True):
-    """A rig at a glance. Retained, and sent on each change and at least every ten seconds."""
+    """A rig's overall state. It is retained, and sent on each change and at least every 10 s."""
 
     state: Name
     """A model's state, `unknown`, `idle`, or why there is no verdict, such as `no-model`."""
@@ -202,7 +202,7 @@ class State(Struct, frozen=True, kw_only=True):
     """`ok`, or the sensor's problem."""
     rate_hz: float | None = None
     run: Id
-    """New each time the daemon starts."""
+    """A random id that is new each time the daemon starts."""
     uptime_s: float
     at: UnixTime
     model: Id | None = None
@@ -211,13 +211,13 @@ class State(Struct, frozen=True, kw_only=True):
     """The highest manifest sequence number that the rig has acted on."""
     outcome: ModelOutcome | None = None
     alerts: tuple[Alert, ...] = ()
-    """Those now raised."""
+    """The alerts that are raised now."""
     muted_for_s: float = 0
     health: float | None = None
     checkup: Checkup | None = None
-    """The latest, until the owner repairs something."""
+    """The latest check-up, until the owner repairs something."""
     baseline_checkups: Index = 0
-    """The healthy check-ups that the printer is being compared with."""
+    """How many healthy check-ups the baseline holds."""
     printer: Name | None = None
     """Moonraker's print state, where that is set up."""
     spooled_samples: Index = 0
@@ -251,9 +251,9 @@ class SendTestAlert(Struct, frozen=True, tag="test"):
 
 
 class Mark(Struct, frozen=True, tag="mark"):
-    """Ask which samples lie around the rig's live sample number, and have it keep them all.
+    """Ask the rig to keep the samples from `past_s` ago to `next_s` ahead, and to name them.
 
-    The rig replies once at the start (`done` false), and with the ranges when `next_s` is over.
+    The rig replies at once with `done` false, and again with the ranges when `next_s` is over.
     """
 
     past_s: Annotated[float, Meta(ge=0, le=86400)] = 0
@@ -264,14 +264,14 @@ class StartCheckup(Struct, frozen=True, tag="checkup"):
     bed_is_clear: bool
     run: Id
     uptime_s: float
-    """With `run`, copied from a fresh State, so that a late request can be told and refused."""
+    """This and `run` are copied from a recent State, so that the rig can refuse a late request."""
 
 
 class DeclareHealthy(Struct, frozen=True, tag="healthy"):
     """Make the latest check-up part of the rig's baseline."""
 
     insist: bool = False
-    """Even if it looks loose."""
+    """Accept the check-up even if a part looks loose."""
 
 
 Action = Acknowledge | Clear | Mute | SendTestAlert | Mark | StartCheckup | DeclareHealthy
@@ -309,7 +309,7 @@ class Chunk(Struct, frozen=True):
 
 
 def one_line(text: object, longest: int = 1000) -> str:
-    """Any text, made fit for a `Text` field or a line of a log."""
+    """Shorten text and replace its control characters, for a `Text` field or a line of a log."""
     return "".join(c if c.isprintable() else " " for c in str(text)[:longest])
 
 

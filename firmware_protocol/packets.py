@@ -57,7 +57,7 @@ def encode_packet(kind: int, words: Sequence[int]) -> bytes:
 def encode_samples(
     counts: Counts, channels: Sequence[str] = CHANNELS, temperature_c: float = 25.0
 ) -> bytes:
-    """What the sensor sends for these samples. `channels` are whole packets' worth, in order."""
+    """The bytes that the sensor sends for these samples. `channels` must fill whole packets."""
     kinds = [kind for kind, names in MEASUREMENTS.items() if names[0] in channels]
     if tuple(channels) != channels_of(kinds) or counts.shape[1:] != (len(channels),):
         raise ValueError(f"counts of shape {counts.shape} do not fill packets of {channels}")
@@ -80,7 +80,7 @@ NO_TIME = b"\xff" * 8
 
 
 def seconds_of_day(payloads: bytes) -> NDArray[np.float64]:
-    """The clock in time packets' payloads; NaN for NO_TIME. The date is often unset, so unused."""
+    """Decode the time of day, or NaN for NO_TIME. The date is ignored, since it is often unset."""
     fields = np.frombuffer(payloads, np.uint8).reshape(-1, len(NO_TIME))
     seconds: NDArray[np.float64] = fields[:, 3:] @ np.array([3600, 60, 1, 0.001, 0.256])
     seconds[fields[:, -1] == NO_TIME[-1]] = np.nan

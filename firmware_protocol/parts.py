@@ -1,4 +1,4 @@
-"""The printer's belts and joints: their state names, and words that lead an owner to each.
+"""The printer's belts and joints: their state names, and descriptions for the owner.
 
 Towers are lettered as Klipper letters them. Left and right rods are as seen from the middle of
 the bed, facing the tower.
@@ -50,7 +50,7 @@ PARTS: dict[str, Part] = {
 }
 FAULTS: tuple[str, ...] = tuple(PARTS)
 COMPONENTS = FAULTS[:9]
-"""The three belts and six rods. A rod goes by the name of the joint at its platform end."""
+"""The three belts and six rods. A rod is named after the joint at its platform end."""
 
 _CANONICAL = {name.casefold(): name for name in (NORMAL, *FAULTS)}
 _OTHER_DESCRIPTIONS = {
@@ -63,13 +63,13 @@ _OTHER_DESCRIPTIONS = {
 def canonical(name: str) -> str:
     """The usual spelling of `normal` or of a fault, whatever its case.
 
-    Other names only have their accents composed, since keyboards and file systems differ in that.
+    Other names are only normalised to NFC, since systems encode accents in different ways.
     """
     return _CANONICAL.get(name.casefold(), unicodedata.normalize("NFC", name))
 
 
 def component(state: str) -> str:
-    """The belt or rod of a state. The two ends of a rod move the platform alike and share one."""
+    """Name a state's belt or rod. A rod's two joints share a name, as they cannot be told apart."""
     part = PARTS.get(state)
     if part is None:
         return state
@@ -79,7 +79,7 @@ def component(state: str) -> str:
 
 
 def component_index(state: str) -> int:
-    """The place in `COMPONENTS` of a belt, or of a joint's rod."""
+    """The index in `COMPONENTS` of a belt, or of a joint's rod."""
     part = PARTS[state]
     return TOWERS.index(part.tower) if part.rod is None else len(TOWERS) + part.rod
 

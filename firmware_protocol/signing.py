@@ -1,6 +1,6 @@
-"""How a model travels: a signed manifest that names the file, and the file in chunks.
+"""A model is sent as a signed manifest that names the file, and then the file in chunks.
 
-`cryptography` takes 6 MB, so it is imported only when something is signed or verified.
+`cryptography` takes 6 MB of memory, so it is imported only when something is signed or verified.
 """
 
 import base64
@@ -51,7 +51,8 @@ def _load_private_key(text: str) -> "Ed25519PrivateKey":
 
 
 def _signed_bytes(manifest: Manifest) -> bytes:
-    # The rig's name is the only free text, and comes last so that no two manifests read alike.
+    # The rig's name is the only free text. It comes last, so that two different manifests never
+    # give the same bytes.
     fields = (
         "rigwatch-manifest-1",
         manifest.sha256,
@@ -102,7 +103,7 @@ class Assembly:
         self._pieces: dict[int, bytes] = {}
 
     def add(self, chunk: Chunk) -> None:
-        """Repeats and chunks of other files are passed over."""
+        """Duplicates, and chunks of other files, are ignored."""
         offsets = range(0, self.manifest.size, CHUNK_BYTES)
         if chunk.sha256 == self.manifest.sha256 and chunk.offset in offsets:
             self._pieces[chunk.offset] = chunk.data

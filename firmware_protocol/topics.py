@@ -29,7 +29,7 @@ class Leaf(StrEnum):
 
 
 def check_rig_name(name: str) -> str:
-    """A rig's name is part of topics, logins and file names, so it is kept plain."""
+    """A rig's name is used in topics, logins and file names, so it has no special characters."""
     if not re.fullmatch(_NAME, name):
         raise RigwatchError(
             f"{name!r} cannot name a rig; use up to 48 letters, digits, '-' and '_', "

@@ -22,7 +22,7 @@ _TICKS_BEHIND = 3
 
 
 class AccelerometerSimulation(PrinterRun):
-    """Like `Simulation`, with the chip in the BWT901's place, at its angle and on its clock."""
+    """Like `Simulation`, but an ADXL345 has the BWT901's position, angle and clock error."""
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class AccelerometerSimulation(PrinterRun):
         return rows
 
     def _felt(self, numbers: NDArray[np.integer]) -> Float64Array:
-        """The specific force at these samples, on a cubic through the four ticks around each."""
+        """The specific force at these samples, by cubic interpolation of the four nearest ticks."""
         ticks, remainder = np.divmod(numbers * TICKS_PER_S, RATE_HZ)
         first, more = self._ticks - len(self._recent), int(ticks[-1]) + _TICKS_BEHIND - self._ticks
         known = np.vstack([self._recent, self._move(more)[2]["specific_force"]])

@@ -1,4 +1,4 @@
-"""What the compiled loops share: their decorator, their records and three-vectors as tuples."""
+"""Helpers for the numba loops: their decorator, their state records, and 3-vectors as tuples."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -16,18 +16,19 @@ Record = Any
 
 GRAVITY = 9.80665
 TICKS_PER_S = 1000
-"""The sensor's internal rate, at which the loops hand their results to each other."""
+"""The sensor's internal rate. The simulator's stages exchange one row for each tick."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def compiled(function: _Function) -> _Function:
-    # No fastmath: a rattling joint is chaotic, and a run must not depend on how reads are split.
+    # fastmath is off: a rattling joint is chaotic, so rounding that depended on how reads are split
+    # would change the result.
     return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
 def record(**fields: ArrayLike) -> Record:
-    """Named floats and arrays in one block, which numba passes as a bare pointer."""
+    """Pack named floats and arrays into one structured scalar, which numba passes as a pointer."""
     layout = [(name, np.float64, np.shape(value)) for name, value in fields.items()]
     return np.array([tuple(fields.values())], dtype=layout)[0]
 

@@ -1,4 +1,4 @@
-"""What differs from one recording to the next, none of which is a fault."""
+"""The conditions that differ from one recording to the next. None of them is a fault."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ KNOCK_CHANCE = NEIGHBOUR_CHANCE = 0.35
 @dataclass(frozen=True)
 class Day:
     seed: int
-    """Draws all the noise, so give each recording a day of its own."""
+    """The seed of all the noise, so give each recording a day of its own."""
     heading_deg: float
     """Which way the printer faces on its table."""
     mount_shift_deg: Values
@@ -28,7 +28,7 @@ class Day:
     start_delay_s: float
     """Rest before the first move, so that the motion has no fixed phase against the windows."""
     play_factor: Values
-    """On each healthy rod's play, as grease and warmth change it."""
+    """A factor on each healthy rod's play, which grease and temperature change."""
     clock_shift: float
     """Added to the sensor's clock error."""
     knocks_per_minute: float = 0.0
@@ -37,7 +37,7 @@ class Day:
 
     @classmethod
     def draw(cls, seed: int, disturbed: bool = False) -> "Day":
-        """A disturbed day is the plain day of its seed, perhaps with knocks or a neighbour."""
+        """With `disturbed`, the same seed's day may also have knocks or a neighbouring printer."""
         rng = np.random.default_rng([1, seed])
         return cls(
             seed=seed,

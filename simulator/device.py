@@ -1,4 +1,4 @@
-"""The sensor as its serial port shows it: commands in, packets out. No I/O and no clock."""
+"""The sensor's serial protocol: it takes commands and sends packets. No I/O and no clock."""
 
 from enum import StrEnum
 
@@ -43,7 +43,7 @@ _FACTORY = _registers(commands.FACTORY_RATE_HZ, commands.FACTORY_BANDWIDTH_HZ)
 
 
 class Sensor:
-    """Starts with the factory's settings, or as an owner who had saved `saved_rate_hz` left it."""
+    """Starts with the factory's settings, or with `saved_rate_hz` as if an owner had saved it."""
 
     def __init__(
         self,
@@ -71,7 +71,7 @@ class Sensor:
         return _BANDWIDTHS[self._active[Register.BANDWIDTH]]
 
     def power_cycle(self) -> None:
-        """What was not saved is forgotten."""
+        """Settings that were not saved are lost."""
         self._written = dict(self._saved)
         self._parser = commands.CommandParser()
         self._unlocked_s = 0.0
@@ -83,7 +83,7 @@ class Sensor:
             self._obey(command)
 
     def advance(self, seconds: float) -> tuple[bytes, Counts]:
-        """What the sensor sends in this time, and the samples behind it with all their channels."""
+        """Returns the bytes sent in this time, and the same samples with all twelve channels."""
         self._unlocked_s -= seconds
         due, self._owed_s = divmod(self._owed_s + seconds, self._simulation.period_s)
         counts = self._simulation.read(int(due))

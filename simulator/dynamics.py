@@ -1,4 +1,4 @@
-"""The equations of motion, on the record that `mechanics` builds."""
+"""The equations of motion. `rig` is the state record that `mechanics` builds and explains."""
 
 import math
 
@@ -41,7 +41,7 @@ def run(rig: Record, commands: Rows, loads: Rows, motion: Rows) -> None:
             moment = add(moment, cross(row(rig.direction, tower), slip), friction)
 
         table = vector(loads[tick]["table"])
-        # All is reckoned from the table, whose own acceleration then acts like gravity.
+        # Motion is measured relative to the table, whose own acceleration then acts like gravity.
         falling = add((0.0, 0.0, -GRAVITY), table, -1.0)
         velocity, spin = vector(rig.velocity), vector(rig.spin)
         for _ in range(int(rig.steps)):
@@ -51,7 +51,7 @@ def run(rig: Record, commands: Rows, loads: Rows, motion: Rows) -> None:
 
         felt = add(add(acceleration, table), cross(angular, vector(rig.sensor_arm)))
         tilt = add(vector(rig.tilt), _rocking(vector(rig.sway)), rig.frame_rocking)
-        # The mean over the tick, as the acceleration is, so that the two are in phase.
+        # Use the mean over the tick, as for the acceleration, so that the two are in phase.
         spin = scale(add(spin, vector(rig.spin)), 0.5)
         spin = add(spin, _rocking(vector(rig.sway_velocity)), rig.frame_rocking)
         if rig.mount_omega[0]:
@@ -64,7 +64,7 @@ def run(rig: Record, commands: Rows, loads: Rows, motion: Rows) -> None:
 
 @compiled
 def _place(rig: Record, tower: int, position: Vector) -> None:
-    """All that changes slowly: where a tower's parts should be, and how they err there."""
+    """Update what changes slowly: a tower's nominal geometry, its errors there, and its faults."""
     x, y = rig.towers[tower, 0] - position[0], rig.towers[tower, 1] - position[1]
     rise = math.sqrt(rig.rod_length**2 - x * x - y * y)
     direction = scale((x, y, rise), 1 / rig.rod_length)
@@ -72,7 +72,7 @@ def _place(rig: Record, tower: int, position: Vector) -> None:
     climb = (height - rig.commanded_height[tower]) / rig.tick_s
     rig.commanded_height[tower], rig.commanded_climb[tower] = height, climb
 
-    # Friction in the ball joints: elastic over a small swing, then sliding.
+    # Friction in the ball joints is elastic over a small angle, and then they slide.
     swing = add(direction, row(rig.direction, tower), -1.0)
     slip = add(row(rig.joint_slip, tower), swing, rig.per_joint_presliding)
     store_row(rig.joint_slip, tower, scale(slip, 1 / math.sqrt(max(dot(slip, slip), 1.0))))
@@ -142,7 +142,7 @@ def _step(
 
 @compiled
 def _rod_tension(rig: Record, rod: int, stretch: float, rate: float) -> float:
-    """A rod and its joints. Play carries no more than the preload until its end is reached."""
+    """The tension in a rod. Until its joints' play is taken up, it is at most the preload."""
     loaded, play = stretch + rig.rod_damping_s * rate, rig.play[rod]
     size, preloaded = abs(loaded), rig.preloaded[rod]
     size = min(size * rig.preloaded_share[rod], preloaded) + _seated(
@@ -153,7 +153,7 @@ def _rod_tension(rig: Record, rod: int, stretch: float, rate: float) -> float:
 
 @compiled
 def _drive(rig: Record, tower: int, rod_pull: float, falling: float) -> None:
-    """A rotor on its magnetic spring, and a carriage between two spans of belt that only pull."""
+    """Step a tower's rotor, on its magnetic spring, and its carriage, between two belt spans."""
     dt, climb, speed = rig.dt, rig.commanded_climb[tower], rig.carriage_speed[tower]
     lead = rig.carriage[tower] - rig.rotor[tower] - rig.tooth_error[tower]
     lead += rig.belt_damping_s * (speed - rig.rotor_speed[tower])
@@ -178,7 +178,7 @@ def _drive(rig: Record, tower: int, rod_pull: float, falling: float) -> None:
 
 @compiled
 def _seated(stretch: float, toe: float) -> float:
-    """The share of a stretch that bears load: none below zero, and soft for about `toe` above."""
+    """The part of a stretch that bears load: none below zero, and a soft toe region above it."""
     stretch = max(stretch, 0.0)
     return stretch * stretch / (stretch + toe)
 
@@ -196,7 +196,7 @@ def _sway(rig: Record, force: Vector, falling: Vector) -> None:
 
 @compiled
 def _rattle(rig: Record, falling: Vector) -> Vector:
-    """A loose hotend swings in its holder, weakly held until it meets the side. Its push."""
+    """The force from a loose hotend, which is held weakly until it hits the side of its holder."""
     holder = add(vector(rig.velocity), cross(vector(rig.spin), vector(rig.hotend_arm)))
     slip = (rig.hotend_velocity[0] - holder[0], rig.hotend_velocity[1] - holder[1], 0.0)
     gap = add(vector(rig.hotend_gap), slip, rig.dt)

@@ -1,4 +1,4 @@
-"""The kinds of delta that people own. Each pair is the range that a printer draws from."""
+"""The kinds of delta printer that people own. Each pair is a range that printers are drawn from."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ class Family:
     max_velocity_mm_s: Range
     acceleration_mm_s2: Range
     resonance_hz: Range
-    """Where most of them resonate. One printer in five lies in a wider range."""
+    """The usual range. One printer in five is drawn from a wider one."""
     frame_kg: Range
     """The part of the frame's mass that moves when it sways."""
     direct_drive_share: float

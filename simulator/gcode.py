@@ -17,7 +17,7 @@ MAX_MOVES = 5_000_000
 ARC_SEGMENT_MM = 1.0
 HOMING_MM_S, SECOND_HOMING_MM_S, HOMING_BACKOFF_MM = 60.0, 20.0, 5.0
 SHAPER_CHANGE_S = 0.25
-"""Klipper stops, lets the old shaper ring out, and starts afresh."""
+"""On a change of shaper, Klipper stops for this long while the old shaper's motion ends."""
 ROOM_C, HOTEND_C_PER_S, BED_C_PER_S = 22.0, 3.0, 0.6
 
 PAPER_MOTION = (
@@ -45,7 +45,7 @@ class Modes:
     now: Record
     saved: Record
     shapers: tuple[Shapers, ...]
-    """Every setting used so far. Moves refer to them by their place here."""
+    """Every shaper setting used so far. Moves refer to them by their index here."""
 
     @classmethod
     def at_start(cls, printer: Printer, speed_factor: float = 1.0) -> "Modes":
@@ -100,7 +100,7 @@ class _Machine:
         self.words = np.empty(26)
 
     def make_room(self) -> None:
-        """For whatever one line may add."""
+        """Grow `moves` so that it can hold whatever the next line adds."""
         if self.modes["moves"] > MAX_MOVES:
             raise RigwatchError(f"more than {MAX_MOVES:,} moves; split the file")
         if self.modes["moves"] + _MOST_CHORDS >= len(self.moves):
@@ -207,7 +207,7 @@ class _Machine:
             self.modes[f"{heater}_reached_c"] = max(target_c, ROOM_C)
 
     def _extended(self, name: str, given: dict[str, str]) -> None:
-        """Klipper's commands in words."""
+        """Run one of Klipper's extended commands, which have a name and not a G or M code."""
         match name:
             case "SET_VELOCITY_LIMIT":
                 self._set_limits(given)

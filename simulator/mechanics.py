@@ -1,8 +1,11 @@
 """The moving parts: three rotors, three carriages on belts, six rods, the platform and the frame.
 
-Positions are kept as small departures from where the firmware believes the parts to be. The
-rods' directions follow the commanded path exactly, and a rod's length is linear in the
-departures. A fault changes one length, a belt's or a joint's; all else follows from the forces.
+Positions are kept as small deviations from where the firmware believes the parts to be. The rods'
+directions follow the commanded path exactly, and a rod's length is linear in the deviations. A
+fault changes one length, a belt's or a joint's; everything else follows from the forces.
+
+In the state record, `per_x` is 1 / x, `spin` is angular velocity, `sway` is the frame's deflection,
+and `wanted_x` is the value that x approaches as a fault comes on.
 """
 
 import itertools
@@ -28,10 +31,10 @@ from simulator.printer import Printer
 from simulator.tolerances import draw_tolerances
 
 MOTION = np.dtype([(name, np.float64, 3) for name in ("specific_force", "spin", "tilt")])
-"""One tick at the sensor's place, in the platform's axes: m/s², rad/s and rad."""
+"""One tick of motion at the sensor's position, in the platform's axes: m/s², rad/s and rad."""
 
 HOTEND_PLAY_M = 0.0003
-"""Of a loose hotend at severity 1, at its centre of mass."""
+"""The play of a loose hotend at severity 1, at its centre of mass."""
 
 _BY_TOWER = (
     *("rotor", "rotor_speed", "carriage", "carriage_speed", "rail_grip", "commanded_climb"),
@@ -64,7 +67,8 @@ class Mechanics:
         arms, towers = joints - printer.mass_centre, printer.delta_radius * outward
         rise = math.sqrt(printer.rod_length**2 - printer.delta_radius**2)
         home = np.array(printer.home_mm) / 1000
-        # A belt's tension is modulus * strain² / (strain + toe), whose slope the printer gives.
+        # A belt's tension is modulus * strain² / (strain + toe). `Printer.belt_modulus` is the
+        # slope of that curve at the healthy strain.
         toe = printer.belt_toe
         modulus = np.divide(printer.belt_modulus, 1 - (toe / (1 + toe)) ** 2)
         self._healthy_strain = np.multiply(printer.belt_tension, 1 + toe) / modulus
@@ -139,7 +143,8 @@ class Mechanics:
         state["wanted_strain"], state["wanted_friction"] = self._belts(slack)
         healthy = np.multiply(printer.joint_play, self._day.play_factor)
         state["wanted_play"] = healthy + play.sum(axis=1) + 1e-12
-        # The rod's own weight rests on whichever of its ends is tight: all that tells them apart.
+        # The rod's own weight rests on whichever of its ends is tight. That is the only difference
+        # between play at one end and at the other.
         state["wanted_weight"] = np.sign(play[:, 0] - play[:, 1]) * printer.rod_mass * GRAVITY / 2
         if not state["hotend_play"]:
             state["hotend_gap"], state["hotend_velocity"] = 0.0, state["velocity"]
@@ -173,10 +178,10 @@ def _motor_damping(printer: Printer) -> float:
 def _stable_steps(
     printer: Printer, towers: Float64Array, arms: Float64Array, modulus: Float64Array, tick_s: float
 ) -> int:
-    """Steps a tick that keep every mode stable, over the bed's middle and its rim.
+    """The fewest steps per tick that keep every mode stable, at the bed's middle and its rim.
 
-    The freedoms are the platform's six, the carriages and the rotors. Each spring is a row of
-    `stretches`: the rods, the belts, the rails' grip and the motors.
+    The degrees of freedom are the platform's six, the carriages and the rotors. Each spring is a
+    row of `stretches`: the rods, the belts, the rails' presliding friction and the motors.
     """
     places = np.outer([-1, 1], towers).reshape(6, 3) * printer.reach_mm / 1000
     places = np.vstack([places / printer.delta_radius, np.zeros(3)])

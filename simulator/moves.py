@@ -67,7 +67,7 @@ def _read_line(text: Text, at: int, words: Float64Array) -> tuple[int, int]:
         letter = byte - _A
         at, value = _read_number(text, at)
         if command < 0 and letter != N:
-            # A letter with no number begins a command in words, such as M for MY_MACRO.
+            # A letter with no number begins an extended command, such as the M of MY_MACRO.
             command, commented = letter, math.isnan(value)
         elif letter == command:
             continue
@@ -98,7 +98,7 @@ def _read_number(text: Text, at: int) -> tuple[int, float]:
 
 @compiled
 def _set_acceleration(modes: Record, words: Float64Array) -> int:
-    """Klipper has one acceleration: S, or the lower of P and T. It ignores either on its own."""
+    """Klipper has one acceleration: S, or the lower of P and T. It ignores P or T on its own."""
     value = np.minimum(words[P], words[T]) if math.isnan(words[S]) else words[S]
     if value < SMALLEST_SETTING:
         return BAD_ACCELERATION

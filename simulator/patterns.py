@@ -14,7 +14,7 @@ _MOST_POINTS = 6000
 
 
 def outline(rng: np.random.Generator, radius: float, chord: float) -> Path:
-    """A closed box, polygon, gear, circle or wavy round shape, all of it visible from 0."""
+    """A closed box, polygon, gear, circle or wavy shape. It is star-shaped about the origin."""
     kind = rng.choice(["box", "polygon", "gear", "circle", "wavy"], p=[0.3, 0.1, 0.15, 0.2, 0.25])
     turn = rng.uniform(0, math.tau)
     if kind == "box":
@@ -41,7 +41,7 @@ def concentric(shape: Path, spacing: float, loops: int) -> Path:
 
 
 def zigzag(rng: np.random.Generator, shape: Path) -> Path:
-    """The fill of a narrow gap. Its short strokes can hit any frequency."""
+    """The fill of a narrow gap. Its short strokes can excite any frequency."""
     edge = shape[rng.integers(len(shape))]
     width = min(log_uniform(rng, 0.3, 8), 0.5 * abs(edge))
     along = np.arange(0, min(1.2 * abs(edge), rng.uniform(8, 60)), rng.uniform(0.15, 0.45))
@@ -60,7 +60,7 @@ def infill(kind: str, shape: Path, spacing: float, heading: float, chord: float)
 
 
 def _rows(kind: str, shape: Path, spacing: float, heading: float, chord: float) -> Path:
-    """To and fro across the shape, in lines that are straight, wavy or stepped."""
+    """Fill the shape with back-and-forth lines that are straight, wavy or stepped."""
     turn = np.exp(1j * heading)
     shape = 0.95 * shape / turn
     levels = np.arange(shape.imag.min() + spacing / 2, shape.imag.max(), spacing)[:, None]

@@ -1,4 +1,4 @@
-"""The firmware's motion planner: moves to trapezoids of speed, and those to a position a tick."""
+"""The firmware's motion planner: it turns moves into speed trapezoids, then a position per tick."""
 
 import math
 from collections import deque
@@ -122,8 +122,8 @@ def plan(gcode: str, modes: Modes) -> tuple[Rows, Rows, Modes]:
 def _limit_corners(moves: Rows, segments: Rows) -> None:
     """The square of the highest speed at which each move can be entered, given those before it.
 
-    `minimum_cruise_ratio` works through a second, gentle plan at a lower acceleration, whose peaks
-    cap the speeds of the real one.
+    `minimum_cruise_ratio` works through a second, smoothed plan at a lower acceleration, whose
+    peaks cap the speeds of the real one.
     """
     reached = gently_reached = 0.0
     for index in range(len(moves)):
@@ -160,7 +160,7 @@ def _corner(last_move: Record, last: Record, move: Record, segment: Record) -> f
 def _look_ahead(moves: Rows, segments: Rows) -> None:
     """Lowers each squared speed until the printer can brake from it, and caps the peaks.
 
-    A move in which the gentle plan only brakes is left with a cruise of -1, for `_time`.
+    A move in which the smoothed plan only brakes is left with a cruise of -1, for `_time`.
     """
     after = gently_after = peak = 0.0
     braking = False
@@ -182,7 +182,7 @@ def _look_ahead(moves: Rows, segments: Rows) -> None:
 
 @compiled
 def _time(moves: Rows, segments: Rows) -> None:
-    """From squared speeds to speeds and durations."""
+    """Convert the squared speeds to speeds, and work out each move's duration."""
     cruise = 0.0
     for index in range(len(segments)):
         segment = segments[index]

@@ -21,11 +21,13 @@ Fields = dict[str, Any]
 
 MOST_HEALTHY_PLAY_M = 30e-6
 CLAMP_GIVE_M = 0.15
-"""The clamps and the motor's mount give as much as this length of belt, however short the span."""
+"""The clamps and the motor's mount are as compliant as this length of belt, added to each span."""
 _MOST_LOST_MOTION_M = 45e-6
-"""A printer whose rails stretch its belts further than this prints too badly to be healthy."""
+"""The most that rail friction may stretch a belt. A printer with more prints too badly to be
+healthy."""
 _OWN_TOWER_SHARE = 0.6
-"""Of the belts' give towards a tower: two thirds, less what friction and the frame mask."""
+"""One belt's share of all three belts' compliance in the direction of its tower. It is two thirds,
+less the part that friction and the frame hide."""
 _FLATTEST_ROD_DEG = 15.0
 _FASTEST_ROD_MODE_RAD_S = 5500.0
 """Stiffer rods would need a shorter time step, and would change nothing below 200 Hz."""
@@ -33,7 +35,7 @@ _FASTEST_ROD_MODE_RAD_S = 5500.0
 
 def draw(seed: int, family: str) -> Fields:
     if family not in FAMILIES:
-        raise RigwatchError(f"{family!r} is no family of printers; use {', '.join(FAMILIES)}")
+        raise RigwatchError(f"{family!r} is not a family of printers; use {', '.join(FAMILIES)}")
     kind = FAMILIES[family]
     rng = np.random.default_rng([seed, *family.encode()])
     fields = _dimensions(rng, kind) | toolhead(rng, bool(rng.random() < kind.direct_drive_share))
@@ -52,7 +54,7 @@ def log_uniform(rng: Generator, low: float, high: float) -> float:
 
 
 def _scattered(rng: Generator, middle: float, most: float, count: int) -> Values:
-    """Like parts of one printer, which differ by up to a share `most`, and usually by less."""
+    """Values for similar parts of one printer, which differ by up to the fraction `most`."""
     return values(middle * (1 + most * rng.uniform(0.3, 1) * rng.uniform(-1, 1, count)))
 
 
@@ -151,7 +153,7 @@ def _frame(rng: Generator, kind: Family, height: float) -> Fields:
 
 
 def _stiffnesses(rng: Generator, kind: Family, built: Fields) -> Fields:
-    """Rods, motors and belts in series, sized so that the platform has a drawn resonance."""
+    """Size the rods, motors and belts, which act in series, to give a randomly drawn resonance."""
     low, high = kind.resonance_hz
     if rng.random() < 0.2:
         low, high = max(15, 0.65 * low), min(90, 1.4 * high)
@@ -196,7 +198,7 @@ def _stiffnesses(rng: Generator, kind: Family, built: Fields) -> Fields:
 
 
 def _softening(rng: Generator, belt_share: float) -> tuple[float, float]:
-    """A take-up and a toe with which a quarter of the paper's slack costs a drawn resonance."""
+    """A belt's take-up and toe, such that a fault of severity 0.25 gives a drawn resonance drop."""
     fall = 0.005 * 16 ** rng.beta(1.4, 1.2)
     kept = 1 / (1 + ((1 - fall) ** -2 - 1) / belt_share)
     quarter = BELT_SLACK_MM / 4000
@@ -223,7 +225,7 @@ def _firmware(rng: Generator, kind: Family, resonance_hz: float) -> Fields:
 
 
 def shapers(rng: Generator, resonance_hz: float) -> Shapers:
-    """Two in three are measured on this printer. The others are a vendor's, or copied."""
+    """Two in three are tuned to this printer. The others are a vendor's defaults, or copied."""
     tuned = rng.random() < 2 / 3
     hertz = resonance_hz * (rng.uniform(0.9, 1.08) if tuned else log_uniform(rng, 0.55, 1.6))
     kinds = rng.choice(SHAPER_TYPES, 2, p=[0.15, 0.5, 0.05, 0.12, 0.1, 0.08]).tolist()

@@ -20,7 +20,7 @@ CHECKUP_GEOMETRY = Geometry(radius_mm=100, height_mm=300, speed_mm_s=100)
 @dataclass(frozen=True)
 class Printer:
     seed: int
-    """Draws the fine detail: build tolerances, rail waviness, motor ripple, stray fields."""
+    """The seed of the fine detail: build tolerances, rail waviness, motor ripple, stray fields."""
     family: str
 
     bed_radius_mm: float
@@ -32,13 +32,13 @@ class Printer:
     platform_radius: float
     belt_length: float
     motor_height: float
-    """Above the nozzle's lowest level: just under the bed, or at the top of the frame."""
+    """Measured from the nozzle's lowest level. Motors are under the bed or at the frame's top."""
 
     direct_drive: bool
     platform_mass: float
     gyration_radii: Values
     mass_centre: Values
-    """From the middle of the platform's joints, as are the other places on the platform."""
+    """Like other positions on the platform, this is measured from the centre of its joints."""
     nozzle_depth: float
     cable_stiffness: float
     cable_moment: Values
@@ -47,12 +47,12 @@ class Printer:
     cable_sway: Values
     """Mass, frequency and damping ratio."""
     cable_push: float
-    """The tube's twitch when filament is driven through it."""
+    """The force from the Bowden tube when filament is driven through it."""
     nozzle_drag: float
     fan_hz: Values
     """At full speed: the hotend's fan, then the part fan."""
     fan_imbalance: Values
-    """Force at full speed."""
+    """Each fan's unbalanced force at full speed."""
     fan_wander: float
 
     rod_mass: float
@@ -61,11 +61,12 @@ class Printer:
     joint_kind: str
     """`plain`, `spring` or `magnetic`."""
     joint_play: Values
-    """Of each healthy rod, both ends together."""
+    """The play of each healthy rod, both ends together."""
     joint_preload: Values
     preload_ramp: float
     """The share of the play that is crossed before the load reaches the preload."""
     seating_share: float
+    """The share of the play's width over which a joint's contact stiffens."""
     grease_damping: float
     joint_friction: Values
     """Torque of the two joints at the platform end of each tower's rods."""
@@ -76,7 +77,7 @@ class Printer:
     rail_presliding: float
     rail_damping: float
     idler_friction_share: float
-    """The share of a tower's friction that goes with its belt's tension."""
+    """The share of a tower's friction that is proportional to its belt's tension."""
     motor_mass: float
     motor_stiffness: float
     motor_damping_ratio: float
@@ -88,7 +89,8 @@ class Printer:
     """Factors on the build errors, the belt's and pulley's ripple, and the rails' waviness."""
 
     resonance_hz: float
-    """What the belts were sized for: sideways, low over the bed's middle, in a rigid frame."""
+    """The resonance that the belts were sized for: horizontal, low over the middle of the bed, and
+    in a rigid frame."""
     belt_tension: Values
     belt_modulus: Values
     """Force per unit strain, at that tension."""
@@ -114,15 +116,16 @@ class Printer:
     sensor_mount_deg: Values
     """Roll, pitch and yaw of the sensor on the platform."""
     soft_mount: Values
-    """Frequencies along X, Y and Z, damping ratio, and tilt a metre. Empty for a rigid mount."""
+    """Frequencies along X, Y and Z, damping ratio, and tilt per metre. Empty for a rigid mount."""
     clock_error: float
     """The sensor's true sample period is longer than its nominal one by this fraction."""
     noise_factors: Values
-    """On the accelerometer's and the gyro's measured noise."""
+    """Factors on the accelerometer's and the gyro's measured noise."""
     bandwidth_factors: Values
-    """On the accelerometer's and the gyro's nominal bandwidth."""
+    """Factors on the accelerometer's and the gyro's nominal bandwidth."""
     auto_zero_deviations: float
-    """The gyro reads zero while it stays within this many deviations of its noise; 0 is never."""
+    """The gyro reads zero while within this many standard deviations of its noise; 0 disables
+    it."""
 
     @classmethod
     def draw(cls, seed: int, family: str = "kossel") -> "Printer":
@@ -138,12 +141,12 @@ class Printer:
 
     @property
     def reach_mm(self) -> float:
-        """A little past the bed's rim, where start G-code draws its purge line."""
+        """The reachable radius. It is a little past the bed's rim, where purge lines are drawn."""
         flattest = 1000 * (self.rod_length * math.cos(math.radians(10)) - self.delta_radius)
         return min(self.bed_radius_mm + 5, flattest)
 
     def with_new_belt(self, tower: int, seed: int) -> "Printer":
-        """After a belt of another batch went onto a tower (0 to 2), tensioned by feel."""
+        """This printer with a new belt on one tower (0 to 2), tensioned by feel."""
         rng = self.rng(b"belt", seed)
         tension, modulus = list(self.belt_tension), list(self.belt_modulus)
         tension[tower] *= rng.uniform(0.8, 1.25)
@@ -151,7 +154,7 @@ class Printer:
         return replace(self, belt_tension=tuple(tension), belt_modulus=tuple(modulus))
 
     def with_new_hotend(self, seed: int) -> "Printer":
-        """After a change of hotend, with its fans and its tube."""
+        """This printer with another hotend, including its fans and its tube."""
         rng = self.rng(b"hotend", seed)
         new = population.toolhead(rng, self.direct_drive)
         return replace(
@@ -162,19 +165,19 @@ class Printer:
         )
 
     def with_new_sensor(self, seed: int) -> "Printer":
-        """After another sensor was fixed to another spot of the platform, at another angle."""
+        """This printer with another sensor, at another position and angle."""
         return replace(self, **population.sensor(self.rng(b"sensor", seed)))
 
     def with_remounted_sensor(self, seed: int) -> "Printer":
-        """After the same sensor was fixed to another spot, at another angle."""
+        """This printer with the same sensor at another position and angle."""
         return replace(self, **population.placement(self.rng(b"placement", seed)))
 
     def with_soft_mount(self, seed: int) -> "Printer":
-        """After the sensor was put on foam tape or a thin bracket."""
+        """This printer with its sensor on foam tape or a thin bracket."""
         return replace(self, soft_mount=population.soft_mount(self.rng(b"mount", seed)))
 
     def with_retuned_shaper(self, seed: int) -> "Printer":
-        """After the owner set up input shaping afresh."""
+        """This printer with its input shaping set up again."""
         shapers = population.shapers(self.rng(b"shaper", seed), self.resonance_hz)
         return replace(self, shapers=shapers)
 

@@ -1,4 +1,4 @@
-"""The far end of a serial port: a pseudo-terminal under a name that outlasts replugging."""
+"""The device's end of a serial port: a pseudo-terminal whose symlink survives replugging."""
 
 import os
 import select
@@ -23,7 +23,7 @@ class PseudoPort:
     """Never blocks. Not thread-safe."""
 
     def __init__(self, link: Path) -> None:
-        # A link left by a killed simulator is fair to replace; a user's file or port is not.
+        # A link left by a killed simulator may be replaced, but a user's file or port may not.
         stale = link.is_symlink() and link.readlink().parent == Path("/dev/pts")
         if os.path.lexists(link) and not stale:
             raise RigwatchError(f"{link} already exists; name a new path for the simulated port")
@@ -74,7 +74,7 @@ class PseudoPort:
         return received
 
     def write(self, data: bytes) -> int:
-        """How many of the bytes there was room for."""
+        """Returns how many of the bytes there was room for."""
         try:
             return os.write(self._master, data)
         except BlockingIOError:

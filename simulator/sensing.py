@@ -60,7 +60,7 @@ class Sensing:
         towers = np.radians(list(TOWER_ANGLES_DEG.values()))
 
         def imperfect(error: float) -> np.ndarray:
-            """Into the sensor's axes, with errors of gain and of squareness."""
+            """A matrix into the sensor's axes, with gain and cross-axis errors."""
             return np.asarray((np.eye(3) + build.normal(0, error, (3, 3))) @ to_sensor)
 
         self._rng, self._printer = rng, printer
@@ -229,7 +229,7 @@ def _field(sensor: Record, position: Vector, load: Record) -> Vector:
 def _fuse(
     sensor: Record, acceleration: Vector, spin: Vector, field: Vector, period_s: float, afresh: bool
 ) -> Vector:
-    """A complementary filter: the gyro turns the estimates, and gravity and north pull them in."""
+    """A complementary filter: the gyro rotates the estimates; gravity and north correct them."""
     moving = sensor.still_s < STILL_AFTER_S
     turn = scale(spin, moving * period_s / COUNTS_PER_RAD_S)
     up = add(vector(sensor.up), cross(turn, vector(sensor.up)), -1.0)

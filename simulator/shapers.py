@@ -1,4 +1,4 @@
-"""Input shaping as Klipper does it: X and Y are each replaced by a weighted sum of echoes."""
+"""Input shaping as Klipper does it: X and Y each become a weighted sum of delayed copies."""
 
 import math
 from dataclasses import dataclass
@@ -13,13 +13,14 @@ from simulator.compiled import Rows, compiled
 SHAPER_TYPES = ("zv", "mzv", "zvd", "ei", "2hump_ei", "3hump_ei")
 LOWEST_HZ = 10.0
 LEAD_TICKS, TRAIL_TICKS = 100, 130
-"""Echoes are centred on the command, so the longest shaper looks this far ahead and behind."""
+"""The impulses are centred on the command, so the longest shaper looks this far ahead and
+behind."""
 _TOLERATED_VIBRATION = 0.05
 
 
 @dataclass(frozen=True)
 class Shaper:
-    """One axis's shaper. A frequency of zero is none."""
+    """One axis's shaper. A frequency of zero means no shaping."""
 
     kind: str = "mzv"
     hz: float = 0.0
@@ -27,7 +28,9 @@ class Shaper:
 
     def __post_init__(self) -> None:
         if self.kind not in SHAPER_TYPES:
-            raise RigwatchError(f"{self.kind!r} is no shaper; use {', '.join(SHAPER_TYPES)}")
+            raise RigwatchError(
+                f"{self.kind!r} is not a type of shaper; use {', '.join(SHAPER_TYPES)}"
+            )
         if self.hz != 0 and not LOWEST_HZ <= self.hz < math.inf:
             raise RigwatchError(
                 f"a shaper at {self.hz:g} Hz is not simulated; use 0, or {LOWEST_HZ:g} and more"

@@ -1,4 +1,4 @@
-"""What reaches the printer through its table: knocks, and another printer's strokes."""
+"""Vibration that reaches the printer through its table: knocks, and another printer's moves."""
 
 import math
 
@@ -63,7 +63,7 @@ def _knock(table: Record, rng: np.random.Generator, peak_m_s2: float) -> None:
 
 @compiled
 def _neighbour(table: Record, rng: np.random.Generator) -> Vector:
-    """Its steps of force ring the table's own mode."""
+    """The neighbouring printer applies steps of force, which excite the table's own mode."""
     table.stroke_left_s -= table.tick_s
     if table.stroke_left_s <= 0:
         table.stroke_left_s = rng.uniform(STROKE_S[0], STROKE_S[1])

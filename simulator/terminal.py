@@ -112,7 +112,7 @@ class Terminal(ABC):
 
 
 class SensorTerminal(Terminal):
-    """The printer runs on whether or not anyone listens.
+    """Serves a simulated sensor. The printer runs whether or not a reader has the port open.
 
     With `keep_samples`, `samples` holds all that were sent, so that a test can account for them.
     """
@@ -130,7 +130,7 @@ class SensorTerminal(Terminal):
         self.sensor = Sensor(simulation, firmware, saved_rate_hz)
         super().__init__(link, speed)
         self.sent = 0
-        """Samples sent while a reader had the port open, spoilt ones included."""
+        """How many samples were sent while a reader had the port open, corrupted ones included."""
         self.silent = False
         """While true, the port stays but carries nothing either way, like a broken wire."""
         self.noise = 0.0
@@ -168,7 +168,7 @@ class SensorTerminal(Terminal):
             self.set_faults({**self.faults, state: severity})
 
     def tighten(self, state: str | None = None) -> None:
-        """One part, or all."""
+        """Remove the fault of one part, or every fault."""
         with self._lock:
             kept = {k: v for k, v in self.faults.items() if state and k != canonical(state)}
             self.set_faults(kept)

@@ -1,4 +1,4 @@
-"""How a healthy printer departs from its drawing. Lengths are in metres."""
+"""A healthy printer's manufacturing errors. Lengths are in metres."""
 
 from functools import lru_cache
 

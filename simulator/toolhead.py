@@ -1,4 +1,4 @@
-"""What a healthy printer also does: it heats, spins fans, and drags a tube and a nozzle along."""
+"""The loads and fields of a healthy toolhead: its heaters, fans, Bowden tube and nozzle drag."""
 
 import math
 from collections.abc import Mapping
@@ -34,7 +34,8 @@ LOAD = np.dtype(
         ("warming_c", np.float64),
     ]
 )
-"""One tick's pull on the platform about its centre of mass, and what else the sensor feels."""
+"""One tick's force and moment on the platform about its centre of mass, the table's acceleration,
+and the magnetic fields and heat that reach the sensor."""
 
 TUBE_PUSH_LAG_S, FULL_PUSH_MM_S = 0.08, 5.0
 NOZZLE_ROUGHNESS = 0.7
@@ -42,7 +43,8 @@ FAN_LAG_S, FAN_WANDER_S, HOTEND_FAN_FROM_C = 0.7, 2.0, 50.0
 CHIPPED_FAN_N, PLOUGHING_N = (0.2, 0.8), (0.6, 2.5)
 """The ranges of what the faults `fan` and `drag` add at severity 1."""
 ONSET_S = 0.3
-"""A fault comes on with this time constant. A step would knock, and give itself away."""
+"""A fault comes on with this time constant. A step would cause a knock that a detector could
+learn."""
 HOTEND_LOSS_PER_S, BED_LOSS_PER_S, CONTROL_BAND_C, HEATER_PWM_HZ = 0.007, 0.005, 3.0, 10.0
 SENSOR_WARMING_S = 300.0
 
@@ -140,7 +142,7 @@ def _heat(head: Record, command: Record, load: Record) -> None:
     hotend_duty = clip((command.hotend_c - head.hotend_c) / CONTROL_BAND_C, 0.0, 1.0)
     bed_duty = clip((command.bed_c - head.bed_c) / CONTROL_BAND_C, 0.0, 1.0)
     hotend_rise, bed_rise = head.hotend_c - head.room_c, head.bed_c - head.room_c
-    # Full power beats the mean heating rate by what is lost on the way up.
+    # Full power is above the mean heating rate, to make up for the heat lost while warming up.
     loss = HOTEND_LOSS_PER_S * (1 + 0.4 * head.fan_speed[1])
     head.hotend_c += dt * (1.3 * HOTEND_C_PER_S * hotend_duty - loss * hotend_rise)
     head.bed_c += dt * (1.2 * BED_C_PER_S * bed_duty - BED_LOSS_PER_S * bed_rise)

@@ -1,4 +1,4 @@
-"""G-code like a stretch of a sliced print, quick enough to make by the thousand for training."""
+"""Generates G-code like part of a sliced print, fast enough to make thousands for training."""
 
 import math
 
@@ -13,7 +13,7 @@ _FILAMENT_PER_MM = 0.035
 
 
 def toolpath(printer: Printer, seed: int, seconds: float) -> str:
-    """About `seconds` of printing. It goes to its place at full speed, and waits for no heat."""
+    """About `seconds` of printing. It goes to its start at full speed and waits for no heater."""
     job = _Job(printer, np.random.default_rng([seed, printer.seed, *b"toolpath"]), seconds)
     while job.left_s > 0:
         job.print_layer()
@@ -70,7 +70,7 @@ class _Job:
             return
         solid = rng.random() < 0.3
         for centre, outline in self._parts:
-            # The first layer is joined at any of its features.
+            # The G-code starts in mid-layer, at a random one of its features.
             for feature in ("walls", "outer wall", "gaps", "infill")[self._skipped :]:
                 if self.left_s > 0:
                     self._print_feature(feature, centre, outline, solid)
@@ -97,7 +97,7 @@ class _Job:
                     self._extrude(centre + path, 0.75 if solid else 1.0, 1.0)
 
     def _extrude(self, path: Path, pace: float, briskness: float, climb: float = 0.0) -> None:
-        """Prints a path, or as much as a minute at most and the time left allow."""
+        """Print a path, cut short after 15 to 60 s or when the job's time runs out."""
         if len(path) < 2 or self.left_s <= 0:
             return
         speed = max(pace * self._speed, 12)
@@ -143,7 +143,7 @@ def _times(path: Path, speed: float, acceleration: float) -> np.ndarray:
     steps = np.diff(path)
     lengths = np.abs(steps) + 1e-9
     turns = np.abs(np.angle(steps * np.roll(steps, 1).conj())) + 1e-6
-    # Junction deviation at 7 mm/s, and the pull towards the centre of a curve.
+    # Corners are limited by junction deviation at 7 mm/s, and by centripetal acceleration.
     corners = np.minimum(13 / turns, np.sqrt(acceleration * lengths / turns)).clip(max=speed)
     squares = (corners**2 + np.roll(corners, -1) ** 2) / 2
     peaks = np.sqrt(squares + acceleration * lengths).clip(max=speed)

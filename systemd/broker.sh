@@ -17,7 +17,7 @@ folder=${1:-$(dirname "$0")}
 ours=${DESTDIR:-}/etc/rigwatch/broker
 theirs=${DESTDIR:-}/etc/mosquitto
 units=${DESTDIR:-}/etc/systemd/system
-# rigwatch 0.1.0 put its settings among the owner's.
+# rigwatch 0.1.0 put its settings in the folder of the owner's Mosquitto.
 old_settings=$theirs/conf.d/rigwatch.conf
 old_folder=$theirs/rigwatch
 
@@ -36,7 +36,7 @@ fi
 if ! command -v mosquitto >/dev/null; then
     apt-get update
     apt-get install -y mosquitto
-    # The package starts a broker of its own, with no login, that nobody asked for.
+    # The package starts its own broker, which needs no login and which the owner did not ask for.
     systemctl disable --now mosquitto
 fi
 
@@ -85,7 +85,8 @@ if [ -f "$old_settings" ]; then
     rm -f "$old_folder/acl" "$old_folder/passwords" "$old_folder/broker.crt" "$old_folder/broker.key"
     rmdir "$old_folder" 2>/dev/null || true
     echo "Took rigwatch's old settings out of $theirs."
-    # Those settings may have kept it from starting, so it need not be running.
+    # Those settings may have kept the owner's Mosquitto from starting, so also restart one that is
+    # enabled but not running.
     if systemctl is-active --quiet mosquitto || systemctl is-enabled --quiet mosquitto; then
         systemctl reset-failed mosquitto
         systemctl restart mosquitto || echo "Your own Mosquitto does not start: see its log." >&2

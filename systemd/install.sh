@@ -23,7 +23,7 @@ if [ $# -ge 1 ] && [ "${1#-}" = "$1" ]; then
     fi
     set -- --config "$config" "$@"
 fi
-# A 64-bit kernel often runs a 32-bit system, so it is Python that must be asked.
+# A 64-bit kernel often runs a 32-bit system, so ask Python and not `uname`.
 python3 -c 'import sys; sys.exit(sys.maxsize < 2**32)' ||
     fail "ONNX Runtime needs a 64-bit Python; install the 64-bit Raspberry Pi OS"
 python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
@@ -35,12 +35,12 @@ umask 022
 python3 -c 'import ensurepip' 2>/dev/null || { apt-get update && apt-get install -y python3-venv; }
 python3 -m venv /opt/rigwatch
 /opt/rigwatch/bin/pip install --quiet --no-cache-dir --prefer-binary "$source"
-# pip passes over a wheel whose version it has already.
+# pip skips a wheel whose version is already installed, even if the code has changed.
 /opt/rigwatch/bin/pip install --quiet --no-cache-dir --no-deps --force-reinstall "$source"
 ln -sf /opt/rigwatch/bin/rigwatch-edge /usr/local/bin/rigwatch-edge
 
-# rigwatch 0.1.0 shared the owner's Mosquitto; an upgrade moves out of it.
+# rigwatch 0.1.0 shared the owner's Mosquitto; an upgrade moves rigwatch to a broker of its own.
 [ -n "$broker" ] || [ ! -f /etc/mosquitto/conf.d/rigwatch.conf ] || broker=/etc/mosquitto/rigwatch
-# Not the script in that folder, which may be from 0.1.0.
+# Use this checkout's script, since the one in the broker folder may be from 0.1.0.
 [ -z "$broker" ] || sh "$(dirname "$0")/broker.sh" "$broker"
 exec /opt/rigwatch/bin/rigwatch-edge install "$@"

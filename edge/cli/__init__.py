@@ -41,7 +41,7 @@ def run(config: Path | None, port: str | None, broker: str | None) -> None:
 @broker_option
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 def doctor(config: Path | None, port: str | None, broker: str | None, as_json: bool) -> None:
-    """Find the sensor, check it and all that the rig talks to, and say how to fix what is wrong."""
+    """Check the sensor and the rig's connections, and say how to fix each problem."""
     import msgspec
 
     from edge.installer.doctor import examine
@@ -78,7 +78,7 @@ def prints(config: Path | None, as_json: bool) -> None:
 @port_option
 @click.option("--seconds", type=click.FloatRange(0, min_open=True), help="Default: until Ctrl-C.")
 def record(file: Path, config: Path | None, port: str | None, seconds: float | None) -> None:
-    """Save the sensor's bytes, as it is now set, to FILE for `rigwatch import`."""
+    """Save the sensor's bytes to FILE for `rigwatch import`, without changing its settings."""
     from edge.cli import capture
     from edge.shared.config import load_config
 
@@ -107,7 +107,7 @@ def record(file: Path, config: Path | None, port: str | None, seconds: float | N
     is_flag=False,
     flag_value="",
     help="Add the macro RIGWATCH_CHECKUP: write rigwatch.cfg, include it in printer.cfg, and "
-    "restart Klipper if it is at rest.",
+    "restart Klipper if it is idle.",
 )
 @click.option(
     "--accelerometer",

@@ -38,7 +38,7 @@ def status(config: Path | None, as_json: bool) -> None:
 
 @click.command()
 @config_option
-@click.option("--insist", is_flag=True, help="Even if a part looks loose.")
+@click.option("--insist", is_flag=True, help="Accept the check-up even if a part looks loose.")
 def healthy(config: Path | None, insist: bool) -> None:
     """Declare the latest check-up healthy, so that later ones are compared with it."""
     from edge.shared.report import health_lines
@@ -56,7 +56,7 @@ def alert() -> None:
 @click.argument("alert_id", metavar="[ID]", required=False)
 @config_option
 def ack(alert_id: str | None, config: Path | None) -> None:
-    """Acknowledge an alert, or all. It stays raised while the fault lasts."""
+    """Acknowledge one alert, or all of them. An alert stays raised while its fault lasts."""
     from firmware_protocol.messages import Acknowledge
 
     _ask(config, Acknowledge(_whole_id(config, alert_id)))
@@ -67,7 +67,7 @@ def ack(alert_id: str | None, config: Path | None) -> None:
 @click.argument("alert_id", metavar="[ID]", required=False)
 @config_option
 def clear(alert_id: str | None, config: Path | None) -> None:
-    """Clear an alert, or all. It returns if the fault is still there."""
+    """Clear one alert, or all of them. An alert returns if its fault is still there."""
     from firmware_protocol.messages import Clear
 
     _ask(config, Clear(_whole_id(config, alert_id)))

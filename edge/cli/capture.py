@@ -14,7 +14,7 @@ from firmware_protocol.errors import RigwatchError
 def record(
     settings: SensorSettings, path: Path, seconds: float, begun: Callable[[], object]
 ) -> ProbeResult:
-    """Until the time is up or the user interrupts. Whatever came is kept, even after an error."""
+    """Record until the time is up or the user interrupts. The file is kept even after an error."""
     heard = ProbeResult()
     with closing(Port(settings.port, settings.baud)) as port:
         try:

@@ -1,4 +1,4 @@
-"""Makes each alert durable, then tells people: at once, or first thing when the broker is back."""
+"""Saves each alert to disk, then publishes it: at once, or as soon as the broker is back."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ MOST_UNANNOUNCED = 100
 
 
 class Notes(msgspec.Struct, frozen=True):
-    """What the next run needs in order to carry on."""
+    """The alerts' state, saved so that the daemon can carry on after a restart."""
 
     snapshot: bytes | None = None
     unannounced: tuple[Alert, ...] = ()
@@ -48,7 +48,7 @@ class Announcer:
         self._outbox = outbox
         self._snapshot = snapshot
         self._published: list[Alert] = []
-        """On the connection numbered `_session`, which may yet fail to deliver them."""
+        """Alerts published in the MQTT session `_session`, which may still fail to deliver them."""
         self._waiting = list(unannounced)
         self._session = 0
 
@@ -66,7 +66,7 @@ class Announcer:
             self._published.append(self._waiting.pop(0))
 
     def confirm(self, wait_s: float = 0) -> None:
-        """Forget what the broker has taken, so that a restart does not repeat it."""
+        """Forget the alerts that the broker has acknowledged, so a restart does not repeat them."""
         self.publish()
         delivered = bool(self._published) and self._connection.flush(wait_s)
         if delivered and self._session == self._connection.sessions:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from edge.daemon.control import LocalAction
 from edge.daemon.watcher import Watcher
+from edge.integrations.base import Done
 from edge.pipeline import OwnBaseline
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import (
@@ -28,15 +29,16 @@ from firmware_protocol.messages import (
 log = logging.getLogger(__name__)
 
 FRESH_S = 30.0
-"""How old the State may be that a request to move the printer was made from."""
+"""A request to move the printer is refused if the State that it cites is older than this."""
 _MOST_REMEMBERED = 128
 _LONGEST_LABEL_S = 3600
-"""A mark that reaches further back only asks where the rig is, and protects nothing."""
-
-Done = Callable[[str | None], None]
+"""A mark that reaches further back is not a label but a query for the rig's latest samples, so the
+spool does not protect its ranges."""
 
 
 class Effects(NamedTuple):
+    """The daemon's functions that commands need."""
+
     reply: Callable[[Reply], object]
     record: Callable[[Sequence[Alert]], None]
     protect: Callable[[Sequence[Range]], None]
@@ -71,7 +73,7 @@ class Commands:
             self._answer(Reply(id=name, ranges=ranges))
 
     def act(self, action: LocalAction, now: float) -> None:
-        """For the actions that are over at once. A refusal is raised."""
+        """Carry out an action that finishes at once. Raises RigwatchError if it is refused."""
         pipeline = self._watcher.pipeline
         match action:
             case Acknowledge():

@@ -43,12 +43,12 @@ class Request(Struct, frozen=True):
 
 class ControlReply(Struct, frozen=True):
     state: State
-    """As it is after the action."""
+    """The state after the action."""
     error: str | None = None
 
 
 class ControlServer:
-    """`take` is called on this server's thread, and sets the result from any."""
+    """Calls `take` on its own thread for each request. Any thread may then complete the future."""
 
     def __init__(self, folder: Path, take: Callable[[Request, Future[ControlReply]], None]) -> None:
         self._folder, self._take = folder, take
@@ -84,7 +84,7 @@ class ControlServer:
 
 
 def ask(folder: Path, action: LocalAction | None = None) -> State:
-    """Have the daemon that uses this state folder act. A refusal is raised."""
+    """Send an action to the daemon that uses this state folder. A refusal raises RigwatchError."""
     with socket.socket(socket.AF_UNIX) as daemon:
         daemon.settimeout(_ANSWER_S)
         try:
@@ -109,7 +109,7 @@ def ask(folder: Path, action: LocalAction | None = None) -> State:
 
 @contextmanager
 def _address(folder: Path) -> Iterator[str]:
-    """A socket's path may have only 107 bytes, so the folder goes by a descriptor."""
+    """A socket's path is limited to 107 bytes, so the folder is named by a file descriptor."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         yield f"/proc/self/fd/{descriptor}/{SOCKET_FILE}"

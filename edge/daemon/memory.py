@@ -1,4 +1,4 @@
-"""Has glibc give freed memory back: on a small Pi, loading a model should not cost it for good."""
+"""Makes glibc return freed memory, so that loading a model does not grow the daemon for good."""
 
 import ctypes
 
@@ -7,7 +7,7 @@ _libc = ctypes.CDLL(None)
 
 
 def keep_small() -> None:
-    """One heap for all threads, and large blocks apart from it. Call before any thread starts."""
+    """Use one arena for all threads, and mmap large blocks. Call before any thread starts."""
     if hasattr(_libc, "mallopt"):
         _libc.mallopt(_M_ARENA_MAX, 1)
         _libc.mallopt(_M_MMAP_THRESHOLD, 256 * 1024)

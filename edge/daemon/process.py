@@ -1,4 +1,4 @@
-"""The daemon as a process: one per state folder, a quiet log, and a clean end on a signal."""
+"""The daemon as a process: one per state folder, a rate-limited log, and a clean shutdown."""
 
 import fcntl
 import logging
@@ -22,7 +22,7 @@ MOST_LINES_A_MINUTE = 30
 
 
 class Throttle(logging.Filter):
-    """A flood of bad messages must neither wear the SD card nor crowd out other modules' lines."""
+    """Limits each module's log lines, so a flood neither wears the SD card nor hides others."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -37,7 +37,7 @@ class Throttle(logging.Filter):
 
 
 def run_daemon(config: Config) -> None:
-    """Until SIGTERM or SIGINT."""
+    """Run until SIGTERM or SIGINT."""
     handler = logging.StreamHandler()
     handler.addFilter(Throttle())
     layout = "%(message)s" if "JOURNAL_STREAM" in os.environ else "%(asctime)s %(message)s"
@@ -68,12 +68,12 @@ def run_daemon(config: Config) -> None:
         ),
     )
     daemon.run()
-    if failures:  # Half a daemon is worse than none: fail, and let systemd start a whole one.
+    if failures:  # Exit with an error, so that systemd restarts the daemon with all its threads.
         raise RuntimeError("a thread of the daemon died") from failures[0]
 
 
 def _claim(folder: Path) -> None:
-    """Hold the folder until this process ends. A disk that fails is reported elsewhere."""
+    """Lock the folder until this process ends. Disk errors are reported elsewhere."""
     with suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:

@@ -1,4 +1,7 @@
-"""Numbers the samples, decides which are kept, cuts them into batches and answers marks."""
+"""Numbers the samples, decides which are kept, and cuts them into batches.
+
+It also answers marks, which are the workstation's requests for the samples in a span of time.
+"""
 
 import secrets
 from collections import deque
@@ -13,8 +16,8 @@ REST_KEPT_S = 60.0
 BATCH_S = 2.0
 BATCH_SAMPLES = 2000
 _DORMANT_S = 10.0
-"""Deep in a rest, recordings last this long and stay in memory, so that when the printer starts,
-the moments before are still there to keep."""
+"""Once the printer has rested for REST_KEPT_S, recordings last this long and stay in memory. The
+latest is kept if the printer starts, so the moments before the start are not lost."""
 _MOST_RECORDINGS = 1000
 _MOST_MARKS = 32
 
@@ -22,7 +25,7 @@ _MOST_MARKS = 32
 class Cut(NamedTuple):
     batch: Batch
     since_s: float
-    """When its first samples were read; monotonic."""
+    """The monotonic time at which its first samples were read."""
 
 
 @dataclass
@@ -45,7 +48,7 @@ class _Recording:
 
 
 class Recorder:
-    """Its timeline is the sensor's: samples counted, plus the gaps between recordings."""
+    """Keeps time by the sensor: it counts samples, and adds the gaps between recordings."""
 
     def __init__(self, clock_speed: float, now_s: float) -> None:
         self._speed = clock_speed
@@ -58,7 +61,7 @@ class Recorder:
         self._marks: dict[str, tuple[float, float]] = {}
 
     def add(self, block: SampleBlock, rest_s: float, unix_time: float) -> tuple[str, int]:
-        """The block's recording and the number of its first sample."""
+        """Returns the id of the block's recording, and the index of its first sample there."""
         dormant = rest_s >= REST_KEPT_S and not self._marks
         seconds = len(block.counts) / block.rate_hz
         recording = self._current
@@ -83,14 +86,14 @@ class Recorder:
         return recording.id, start
 
     def batches(self, now_s: float) -> list[Cut]:
-        """Those that are ready, each once."""
+        """The batches that have become ready since the last call."""
         if now_s - self._uncut_since_s >= BATCH_S:
             self.flush()
         cuts, self._cuts = self._cuts, []
         return cuts
 
     def flush(self) -> None:
-        """Make a batch now of whatever waits for one."""
+        """Make a batch now of the samples that are waiting for one."""
         if (recording := self._current) is not None and recording.kept and self._uncut:
             batch = Batch(
                 recording=recording.id,
@@ -104,7 +107,7 @@ class Recorder:
             self._uncut.clear()
 
     def mark(self, name: str, mark: Mark, now_s: float) -> None:
-        """Anchored on the sample that the sensor takes now, which may not be read yet."""
+        """Open a mark, timed from the sample that the sensor takes now, which may be unread yet."""
         if len(self._marks) >= _MOST_MARKS:
             raise RigwatchError(f"{_MOST_MARKS} marks are open already; wait for one to end")
         ahead_s = self._position(now_s) - self._position_s
@@ -115,7 +118,7 @@ class Recorder:
         self._marks[name] = (anchor_s - mark.past_s, anchor_s + mark.next_s)
 
     def finished_marks(self, now_s: float) -> dict[str, tuple[Range, ...]]:
-        """Each once, with the kept samples that it covers."""
+        """The marks that have ended since the last call, with the kept samples that each covers."""
         silent = now_s - self._heard_at_s > LONGEST_HOLD_S
         reached_s = self._position(now_s) if silent else self._position_s
         finished = {}

@@ -1,6 +1,6 @@
-"""Joins the port, the broker, the disk and systemd to the watcher.
+"""Connects the serial port, the broker, the disk and systemd to the watcher.
 
-Each of those has a thread that posts jobs here; all decisions are taken on the main thread.
+Their threads post jobs to one queue, and all decisions are taken on the main thread.
 """
 
 import logging
@@ -48,9 +48,9 @@ log = logging.getLogger(__name__)
 
 BASELINE_FILE = "baseline.json"
 ACCELEROMETER_BASELINE_FILE = "baseline-accelerometer.json"
-"""One sensor's check-ups are no baseline for another's."""
+"""Each kind of sensor has its own file, since their check-ups cannot be compared."""
 STATE_EVERY_S = 9.0
-"""With ticks about a second apart, this keeps the promise of ten."""
+"""Ticks are about a second apart, so this publishes the state at least every ten seconds."""
 _TICK_S = 0.8
 _TIDY_S = 30.0
 _MOST_WAITING = 200
@@ -88,8 +88,8 @@ class Daemon:
             on_message=self._route,
             on_connect=lambda: self._jobs.put(partial(self._greet, self._connection.sessions)),
             will=(self._topic[Leaf.AVAILABILITY], messages.OFFLINE),
-            # A fixed id makes the broker drop the connection of a run that lost power, whose will
-            # would otherwise come later and call this run offline.
+            # With a fixed id, the broker drops the connection left by a run that lost power. That
+            # connection's last will would otherwise come later and mark this run offline.
             client_id=f"{config.broker.prefix.replace('/', '-')}-{config.rig}",
         )
         self._greeted = 0
@@ -140,7 +140,7 @@ class Daemon:
             self._shut_down()
 
     def stop(self) -> None:
-        """Safe in a signal handler."""
+        """This is safe to call from a signal handler."""
         self._stopping = True
         self._jobs.put(lambda: None)
 
@@ -165,7 +165,7 @@ class Daemon:
         self._jobs.put(partial(job, *arguments))
 
     def _route(self, topic: str, payload: bytes, retained: bool) -> None:
-        """On the broker's thread."""
+        """Called on the MQTT client's thread."""
         leaf = self._inbound.get(topic)
         if leaf is Leaf.STORED:
             self._outbox.stored(decode(payload, messages.Stored))
@@ -183,7 +183,7 @@ class Daemon:
             self._post(self._take_command, decode(payload, messages.Command), time.monotonic())
 
     def _send_stored(self, leaf: Leaf, message: bytes) -> bool:
-        """On the outbox's thread. The collector's answer is the only receipt that counts."""
+        """Called on the outbox's thread. QoS 0 is enough, since the collector acknowledges."""
         alerts_are_out = self._greeted == self._connection.sessions
         return alerts_are_out and self._connection.publish(self._topic[leaf], message, qos=0)
 
@@ -215,7 +215,8 @@ class Daemon:
             self._tidied_at_s = now_s
             memory.give_back()
         self._publish_state(now_s)
-        # Readings come even from an unplugged port, and reach here only through all that matters.
+        # Feed the watchdog here: readings come even from an unplugged port, and one that gets this
+        # far shows that the reader and the main thread both work.
         self._notifier.progress(now_s)
 
     def _hand_over(self, now_s: float) -> None:

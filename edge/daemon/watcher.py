@@ -1,4 +1,4 @@
-"""The daemon's core: readings in; verdicts, alerts, batches and the rig's state out. No I/O."""
+"""The daemon's core, with no I/O: it turns readings into verdicts, alerts, batches and state."""
 
 import logging
 from collections.abc import Callable
@@ -34,7 +34,7 @@ _BETWEEN_CHECKUPS = Status(
     "gyro, so a loose joint is seen late",
 )
 _LONGEST_BLOCK = 500
-"""The recorder learns between blocks that a rest has ended, so they must be short."""
+"""In samples. The recorder sees that a rest has ended only between blocks, so they are short."""
 
 
 class Watcher:
@@ -59,7 +59,7 @@ class Watcher:
         self._in_prints = sensor.accelerometer_in_prints
         self.recorder = Recorder(config.sensor.clock_speed, now_s)
         self.model: Model | None = None
-        """The one that a workstation pushed."""
+        """The model that a workstation pushed, if any."""
         self._model_failed = model_failed
         self._reported = (STARTING, False)
         self.swap(None)
@@ -80,13 +80,13 @@ class Watcher:
         return self.link.pace(self.pipeline.wanted, self.pipeline.window)
 
     def swap(self, model: Model | None) -> None:
-        """The factory model runs unless a pushed one can judge the printer."""
+        """Run this pushed model, or the factory model if there is none or it is outdated."""
         if model is not self.model or self.pipeline.model is None:
             self.model = model
             self.pipeline.swap(model if model and not model.card.outdated else Model.factory())
 
     def take(self, reading: Reading, unix_offset_s: float) -> list[Event]:
-        """`unix_offset_s` is the wall clock less the monotonic one."""
+        """`unix_offset_s` is the wall clock minus the monotonic clock."""
         events = self._feed(self.link.take(reading), unix_offset_s)
         if (self.link.condition, self.link.works) != self._reported:
             events += self._report(self.link.condition, reading.at_s + unix_offset_s)
@@ -127,5 +127,5 @@ class Watcher:
         self._reported = (condition, self.link.works)
         if condition.alarming:
             return [*self.pipeline.sensor_problem(condition.name, one_line(condition.detail), now)]
-        # An alert stands, even from before a restart, until samples are seen to be good.
+        # A sensor alert stays raised, even across a restart, until good samples arrive.
         return [*self.pipeline.sensor_problem(None, "", now)] if self.link.works else []

@@ -10,8 +10,10 @@ Job = Callable[[], object]
 
 
 class Worker:
-    """Runs jobs in order. After each lot, and when the time that it last returned has come,
-    it calls `attend` with the monotonic time.
+    """Runs jobs in order on its own thread.
+
+    It calls `poll` with the monotonic time after each group of jobs. `poll` returns the time at
+    which it must be called again even if no job comes.
     """
 
     def __init__(self, name: str, attend: Callable[[float], float]) -> None:
@@ -23,7 +25,7 @@ class Worker:
         self._thread.start()
 
     def submit(self, job: Job, unless_waiting: int | None = None) -> bool:
-        """False if the job was turned away, because that many were waiting already."""
+        """Returns False, and drops the job, if `max_queued` jobs are waiting already."""
         if unless_waiting is not None and self._jobs.qsize() >= unless_waiting:
             return False
         self._jobs.put(job)

@@ -1,1 +1,1 @@
-"""Sets up a Pi, and checks that it is set up rightly."""
+"""Sets up a Pi, and checks that it is set up correctly."""

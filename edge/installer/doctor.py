@@ -79,7 +79,7 @@ def _check_accelerometer(section: str, moonraker: MoonrakerSettings) -> CheckRes
 
 
 def find_sensors(settings: SensorSettings) -> dict[str, list[CheckResult]]:
-    """Every free port that could be the sensor's. One in use may be the printer's: it is left."""
+    """Check each free port that could be the sensor's. A busy one may be the printer's."""
     return {path: check_sensor(path, settings) for path in candidates() if not holders(path)}
 
 
@@ -153,7 +153,7 @@ def _wrong_baud(path: str, baud: int) -> Condition:
 
 
 def _busy(path: str) -> CheckResult:
-    """The usual holder is our own service, which knows how the sensor is."""
+    """A busy port is usually held by rigwatch's own service, whose status is then reported."""
     programs, service = holders(path), _service()
     status = re.search(r"\(sensor ([\w-]+)\)", service.get("StatusText", ""))
     if status and int(service.get("MainPID", 0)) in programs:

@@ -1,7 +1,7 @@
 """rigwatch.cfg: the check-up as Klipper macros.
 
-The macros never wait for rigwatch. They note in `_RIGWATCH_SAVE`'s variables what the owner asked
-for, and the daemon reads those through Moonraker, which works even while a macro runs.
+The macros never wait for rigwatch. They store the owner's options in `_RIGWATCH_SAVE`'s variables,
+and the daemon reads those through Moonraker, which works even while a macro runs.
 
 Each sweep is a macro of plain text, which Jinja takes as one constant. Working out its moves in
 the template would hold up Klipper's only thread.
@@ -18,9 +18,11 @@ MACROS_FILE = "rigwatch.cfg"
 HEADING = "# rigwatch's macros. `rigwatch-edge install` writes this file, and replaces any edit."
 CHECKUP_MACRO = "RIGWATCH_CHECKUP"
 ANNOUNCEMENT = "rigwatch: the check-up has"
-"""It begins the console's lines at the start and the end, on which the daemon looks at once."""
+"""The console lines at a check-up's start and end begin with this. The daemon queries Klipper as
+soon as it sees one."""
 VERDICT_WAIT_S = 5
-"""With STOP=1, so that a cancellation is in Klipper's queue before the print goes on."""
+"""With STOP=1 the macro waits this long, so that a cancellation is queued before the print goes
+on."""
 
 _OPTIONS = ("HEALTHY", "INSIST", "STOP")
 _STROKES_MACRO, _SWEEP_MACRO = "_RIGWATCH_STROKES", "_RIGWATCH_SWEEP_"
@@ -97,7 +99,7 @@ def _save() -> str:
 
 
 def _restore() -> str:
-    """Klipper shows a macro no shaper but the configured one, so that is the one put back."""
+    """A macro can read only the configured shaper, not the active one, so that one is restored."""
     lines = [
         f"{{% set saved = printer['gcode_macro {SAVE_MACRO}'] %}}",
         "{% if saved.running %}",

@@ -1,4 +1,4 @@
-"""What `install` does to the owner's Klipper, which is nothing unless they ask."""
+"""The changes that `install` makes to the owner's Klipper, and only when they ask for them."""
 
 import os
 import re
@@ -19,7 +19,7 @@ RESTART = f"restart Klipper when no print is running, and it has {CHECKUP_MACRO}
 
 
 def choose_config(root: Path, given: str) -> Path:
-    """`given` is the option's value, which is empty if it stood alone."""
+    """Find printer.cfg. `given` is the value of --klipper, which is empty if it had none."""
     found = [Path(given).absolute()] if given else printer_configs(root)
     if len(found) > 1:
         raise RigwatchError(
@@ -36,7 +36,7 @@ def choose_config(root: Path, given: str) -> Path:
 
 
 def choose_accelerometer(config: Path) -> str:
-    """Where there are several, the one that Klipper's own resonance test uses."""
+    """The accelerometer's section. Of several, the one that Klipper's resonance test uses."""
     settings = settings_in(config)
     chips = [name for name in settings if name.partition(" ")[0] in ACCELEROMETERS]
     if (tested := settings.get("resonance_tester", {}).get("accel_chip")) in chips:
@@ -54,7 +54,7 @@ def having_macros(root: Path) -> list[Path]:
 
 
 def write_macros(config: Path, speed_mm_s: float, include: bool) -> list[str]:
-    """A line for each file that changed."""
+    """Returns a message for each file that changed."""
     macros, text, changed = config.with_name(MACROS_FILE), macros_text(speed_mm_s).encode(), []
     with _as_owner_of(config.parent):
         if not macros.exists() or macros.read_bytes() != text:
@@ -79,7 +79,7 @@ def restart_if_at_rest(settings: MoonrakerSettings) -> str:
 
 
 def _with_include(config: bytes) -> bytes:
-    """At the top, since the end of the file is SAVE_CONFIG's."""
+    """The line goes at the top, since SAVE_CONFIG rewrites the end of the file."""
     ending = b"\r\n" if b"\r\n" in config else b"\n"
     return re.sub(rb"\A(\xef\xbb\xbf)?", rb"\1" + INCLUDE.encode() + ending, config)
 
@@ -90,7 +90,7 @@ def _is_ours(macros: Path) -> bool:
 
 @contextmanager
 def _as_owner_of(folder: Path) -> Iterator[None]:
-    """So that the files stay the owner's, and no link of theirs leads root's hand elsewhere."""
+    """Drop root's rights, so the files stay the owner's and no symlink can redirect a write."""
     if os.geteuid() != 0:
         yield
         return

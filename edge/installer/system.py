@@ -36,7 +36,7 @@ BLUETOOTH_UNIT = UNIT.with_name("rigwatch-rfcomm.service")
 RULE = Path("/etc/udev/rules.d/99-rigwatch.rules")
 USERS = Path("/etc/sysusers.d/rigwatch.conf")
 GIVEN = SYSTEM_CONFIG.with_name("given.toml")
-"""The settings of the file that was last given, against which the Pi's own edits show."""
+"""The settings of the last --config file. Comparing with it shows what was edited on the Pi."""
 USER = "rigwatch"
 
 _PYTHON, _BINDS = "/opt/rigwatch/bin/python", "BindReadOnlyPaths="
@@ -53,9 +53,10 @@ def install_rig(
     klipper: str | None = None,
     accelerometer: str | None = None,
 ) -> Iterator[str]:
-    """Yields a line for each step. All is checked before anything is changed.
+    """Yields a message for each step. Everything is checked before anything is changed.
 
-    The last two are None if they were not asked for, and empty if they are to be found.
+    `klipper` and `accelerometer` are None if their option was not given, and empty if it was given
+    without a value, which means that it is to be found.
     """
     live = root == Path("/")
     if sys.maxsize < 2**32:
@@ -96,7 +97,8 @@ def install_rig(
     if old_broker.address not in (Broker().address, config.broker.address):
         yield (
             f"Warning: the rig's broker is now {config.broker.address}, so whatever listens at "
-            f"{old_broker.address} no longer hears it; `rigwatch init --broker` keeps that one"
+            f"{old_broker.address} no longer gets its messages; `rigwatch init --broker` keeps "
+            "that one"
         )
     if moonraker_note:
         yield moonraker_note
@@ -121,7 +123,7 @@ def install_rig(
 
 
 def _macros(config: Config, asked: Path | None, root: Path, may_restart: bool) -> Iterator[str]:
-    """Unless asked, it only brings its own file up to date."""
+    """Without --klipper, this only updates a rigwatch.cfg that is already there."""
     moonraker = config.moonraker or MoonrakerSettings(enabled=False)
     printers = [asked] if asked else klipper_setup.having_macros(root)
     if not printers and printer_configs(root):
@@ -137,7 +139,7 @@ def _macros(config: Config, asked: Path | None, root: Path, may_restart: bool) -
 
 
 def _config_text(path: Path | None, installed: Path, given: Path) -> tuple[str, str, Broker]:
-    """The config to install, what to remember of the file last given, and the broker so far."""
+    """Returns the config to install, the new text of given.toml, and the previous broker."""
     old = installed_config.FIRST_CONFIG
     if installed.exists():
         old = read_config_text(installed)
@@ -149,8 +151,10 @@ def _config_text(path: Path | None, installed: Path, given: Path) -> tuple[str, 
     except RigwatchError as error:
         if new is None:
             raise
-        raise RigwatchError(f"{error}. Or delete that file, with the Pi's own settings") from None
-    # 0.1.0 remembered nothing, and installed the given file as it was.
+        raise RigwatchError(
+            f"{error}. Or delete that file, which loses the Pi's own settings"
+        ) from None
+    # 0.1.0 wrote no given.toml, and installed the --config file unchanged.
     before = read_config_text(given) if given.exists() else old if so_far.public_key else ""
     text = old if new is None else installed_config.with_own_edits(new, old, before)
     return (
@@ -172,7 +176,7 @@ def _try_addresses(config: Config, urls: Sequence[str]) -> Iterator[str]:
 
 
 def install_workstation(workspace: Path, root: Path) -> Iterator[str]:
-    """A user unit, since the workspace and its keys are the user's."""
+    """Install a systemd user unit, since the workspace and its keys belong to the user."""
     if not workspace.is_dir():
         raise RigwatchError(f"{workspace} is not a workspace; make one with `rigwatch init`")
     home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")

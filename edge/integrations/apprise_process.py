@@ -1,7 +1,7 @@
-"""Apprise, in a process that lasts for one round of sending, so that the daemon never holds it.
+"""Sends notifications with Apprise in a short-lived process, to keep it out of the daemon's memory.
 
-Addresses are secrets. They travel on standard input, and nothing that Apprise says comes back.
-This file is also that process's program, and so imports nothing of ours.
+Addresses are secrets, so they are passed on standard input and Apprise's own output is discarded.
+This file is also the child's program, which is why it imports nothing from rigwatch.
 """
 
 import json
@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 ANSWER_S = 30.0
-"""Apprise's own 4 s would count a slow service as failed, and the retry would be a repeat."""
+"""With Apprise's default of 4 s, a slow service would count as failed and get a duplicate."""
 _LONGEST_ROUND_S = 600.0
 
 
@@ -27,13 +27,13 @@ class Notice(NamedTuple):
 class Outcome(NamedTuple):
     address: str
     service: str | None
-    """Its name, or None if Apprise does not understand the address."""
+    """The service's name, or None if Apprise does not understand the address."""
     sent: int
-    """How many of that address's notices it has taken so far."""
+    """How many notices have been delivered to this address so far."""
 
 
 def send(notices: Mapping[str, Sequence[Notice]]) -> Iterator[Outcome]:
-    """Yields an outcome as each address is read, and as each notice is taken.
+    """Yields an outcome when each address has been parsed, and when each notice is delivered.
 
     An address gets its notices in order, up to the first that fails.
     """
@@ -51,7 +51,7 @@ def send(notices: Mapping[str, Sequence[Notice]]) -> Iterator[Outcome]:
 
 
 def outcomes(addresses: Sequence[str], *notices: Notice) -> list[Outcome]:
-    """The last for each address. With no notices, nothing is sent and they are only read."""
+    """The final outcome for each address. With no notices, the addresses are only parsed."""
     last = {address: Outcome(address, None, 0) for address in addresses}
     if addresses:
         last |= {each.address: each for each in send(dict.fromkeys(addresses, notices))}
@@ -78,7 +78,7 @@ def _send_to(address: str, notices: list[list[Any]], report: int) -> None:
 
 
 def _end_with_parent() -> None:
-    """Nobody would note what an orphan sent, and the next run would send it again."""
+    """Without the daemon, nothing records what is sent, so its next run would send it again."""
     import select
 
     select.select([sys.stdin], [], [], _LONGEST_ROUND_S)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 from firmware_protocol.messages import Alert, Checkup, Print, State
 
 Done = Callable[[str | None], None]
-"""Takes None for success, or the cause and the fix."""
+"""A callback that takes None for success, or a message with the cause and the fix."""
 
 
 class Publish(Protocol):
@@ -22,13 +22,14 @@ class Host(NamedTuple):
 
     publish: Publish
     post: Callable[[Callable[[], None]], None]
-    """From any thread: have this run on the main one."""
+    """Runs a function on the main thread. It may be called from any thread."""
     record: Callable[[Print], None]
-    """Keep this until the workstation has it."""
+    """Journals a print's record until the workstation has stored it."""
     declare_healthy: Callable[[bool], State]
-    """The latest check-up, insisting or not. A refusal is raised."""
+    """Declares the latest check-up healthy, given `insist`. A refusal raises RigwatchError."""
     listen: Callable[[float], None]
-    """A check-up runs until this monotonic time, so a source that rests must be read."""
+    """Asks for the sensor to be read until this monotonic time, because a check-up is running. Only
+    the printer's accelerometer needs this, as it is not read between check-ups."""
 
 
 class Integration:
@@ -39,31 +40,31 @@ class Integration:
     """What the printer is doing, if this integration knows."""
 
     def start(self) -> None:
-        """Before any other call."""
+        """Called before any other method."""
 
     def stop(self) -> None:
-        """The last call. Unlike the others, it may wait a few seconds."""
+        """Called last. Unlike the other methods, it may block for a few seconds."""
 
     def on_connect(self, now_s: float) -> None:
-        """The broker is there, for the first time or again."""
+        """Called on each connection to the broker."""
 
     def on_message(self, topic: str, payload: bytes, retained: bool, now_s: float) -> None:
-        """Any message that any integration subscribed to."""
+        """Called with every message that any integration subscribed to."""
 
     def on_state(self, state: State, now_s: float) -> None:
-        """At the start, on each change, and at least every ten seconds."""
+        """Called at the start, on each change, and at least every ten seconds."""
 
     def on_alert(self, alert: Alert, now_s: float) -> None:
-        """Each change as it happens, online or not, before the State that shows it."""
+        """Called on each change of an alert, even offline, before the State that shows it."""
 
     def on_checkup(self, checkup: Checkup, now_s: float) -> None:
-        """Each result, after the alerts that it changed."""
+        """Called with each check-up's result, after the alerts that it changed."""
 
     def on_verdict(self, now_s: float) -> None:
-        """The model has just judged a window, or found it idle."""
+        """Called when the model has classified a window, or found the printer idle in it."""
 
     def tick(self, now_s: float) -> None:
-        """About once a second."""
+        """Called about once a second."""
 
 
 @runtime_checkable

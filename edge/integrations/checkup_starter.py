@@ -73,7 +73,7 @@ class CheckupStarter:
         elif not status.has_no_job:
             self.end(_NOT_AT_REST[status.state])
         elif not status.is_still:
-            # Sent now, it would wait its turn in Klipper and start at a time that nobody chose.
+            # If it were sent now, Klipper would queue it and start it at an unexpected moment.
             request.if_it_lapses = _MOVING
         elif status.configfile.settings is not None:
             self._send(request, status, now_s)

@@ -1,4 +1,4 @@
-"""What the printer's console has yet to be told. No I/O."""
+"""The lines that are waiting to be shown in the printer's console. No I/O."""
 
 from collections.abc import Iterable
 
@@ -9,9 +9,9 @@ from firmware_protocol.messages import Alert
 class Console:
     def __init__(self) -> None:
         self.unsaid: dict[str, list[str]] = {}
-        """Lines, by their subject. Later news of a subject replaces what was never said."""
+        """Lines by subject. A newer message on a subject replaces one that was not shown yet."""
         self._told: dict[str, str] = {}
-        """The name that the console was last told, for each raised alert."""
+        """For each raised alert, the name under which it was last shown."""
 
     def say(self, subject: str, lines: Iterable[str]) -> None:
         self.unsaid[subject] = list(lines)

@@ -31,7 +31,7 @@ class HomeAssistantTopics(NamedTuple):
     birth: str
     discovery: str
     summary: str
-    """The entities' values. It changes far less often than the rig's state."""
+    """The topic of the entities' values. They change far less often than the rig's state."""
 
     @classmethod
     def of(cls, config: Config) -> "HomeAssistantTopics":
@@ -78,7 +78,7 @@ def _summary(state: State) -> dict[str, Any]:
     places = [each.inspect for each in raised if each.kind != "test" or each is alert]
     sensor_alert = next((alert for alert in state.alerts if alert.kind == "sensor"), None)
     blind = state.sensor != "ok" or state.state in BLIND_STATES or sensor_alert is not None
-    # A sensor that is still being set up is neither well nor worth waking anyone for.
+    # While the sensor is being set up, its health is shown as unknown and not as a problem.
     sensor_is_well = "OFF" if state.sensor == "ok" else None
     return {
         "problem": "ON" if alert else None if blind else "OFF",

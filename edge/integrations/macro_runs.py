@@ -1,4 +1,4 @@
-"""Pairs each check-up's result with the run of the macro that made it, and does as that asked."""
+"""Pairs each check-up's result with the macro run that caused it, and applies the run's options."""
 
 from typing import NamedTuple
 
@@ -13,11 +13,13 @@ from firmware_protocol.messages import Checkup, State
 from firmware_protocol.wording import FAULT_SCORE, checkup_lines
 
 PAIRING_S = 30.0
-"""A result belongs to a run that ends within this of it. One that lost a stroke pattern is late."""
+"""A result is paired with a run that ended within this time of it. The result comes late if the
+check-up's last stroke pattern was missed."""
 LONGEST_CHECKUP_S = 150.0
-"""With slow homing. A macro that failed on the way never says that it has ended."""
+"""This allows for slow homing. A limit is needed because a macro that fails never reports its
+end."""
 LINGER_S = 4.0
-"""The samples that the pipeline needs after the motion, in order to see that it is over."""
+"""The pipeline needs this much data after the motion to see that the check-up is over."""
 _SUBJECT = "check-up"
 
 
@@ -54,7 +56,7 @@ class MacroRuns:
     def on_status(self, status: KlipperStatus, now_s: float) -> bool:
         """Returns whether the print is to be cancelled now."""
         self.tick(now_s)
-        if status.state == NOT_READY:  # A run that was cut short asks for nothing.
+        if status.state == NOT_READY:  # Ignore the options of a run that was cut short.
             self._seen = self._ended = None
             return False
         self._follow(status.macro, now_s)
@@ -76,7 +78,7 @@ class MacroRuns:
         if macro == before or not macro.run:
             return
         if macro.running:
-            if before and before.running:  # The next began before the end of that one was seen.
+            if before and before.running:  # A new run began before the last was seen to end.
                 self._ended = _Ended(before, now_s)
             self._host.listen(now_s + LONGEST_CHECKUP_S)
         elif before:

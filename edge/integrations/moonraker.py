@@ -1,8 +1,7 @@
-"""Joins a Klipper printer to the rig: its console, its prints, its check-ups, and pausing it.
+"""Connects a Klipper printer to the rig: console messages, print records, check-ups and pausing.
 
-Nothing that moves or stops the printer is sent on what was last known of it. Each such request
-waits for the answer to a query made after it, is sent only if that answer is prompt, and lapses
-after a few seconds.
+A request that moves or stops the printer is never based on an old status. It waits for the answer
+to a new status query, is sent only if that answer came promptly, and expires after a few seconds.
 """
 
 import logging
@@ -42,10 +41,10 @@ log = logging.getLogger(__name__)
 OFFLINE = "offline"
 POLL_S = 5.0
 PROMPT_S = 2.0
-"""An answer that took longer shows a path on which a command would be late too."""
+"""A slower answer is ignored, since a command sent over that connection would be late too."""
 QUIET_AFTER_RESUME_S = 600.0
 _POLL_IF_REFUSED_S = 600.0
-"""Each refusal is a line in Moonraker's log, and only a restart of one of us ends them."""
+"""Each refusal adds a line to Moonraker's log, and they go on until it or rigwatch is restarted."""
 _OFFLINE_AFTER_S = 3 * POLL_S
 # During a print a loose part is usually detected but not named, and its alert is `unknown`.
 _OF_THE_MACHINE = ("fault", "unknown")
@@ -64,7 +63,7 @@ class Moonraker(Integration):
         self._api = Api(link.send)
         self._file = file
         self._prints = PrintLog(file.load(), file.save, host.record)
-        # With no settings it is only looked for, and the Pi may well have none.
+        # With default settings the Pi may have no Moonraker at all, so it is not called offline.
         self.printer = None if settings == MoonrakerSettings() else OFFLINE
         self._unauthorized = False
         self._asked_s = self._answered_s = -math.inf
@@ -105,7 +104,7 @@ class Moonraker(Integration):
             self._shaper.on_console(line, now_s)
 
     def on_state(self, state: State, now_s: float) -> None:
-        # Alerts raised before a restart are told again, but it is too late to pause for them.
+        # Alerts raised before a restart are shown again, but it is too late to pause for them.
         for alert in state.alerts:
             self._note(alert)
         self._prints.on_standing(state.alerts)
@@ -154,7 +153,7 @@ class Moonraker(Integration):
 
     def _ask(self, now_s: float) -> bool:
         self._asked_s, objects = now_s, dict(STATUS_FIELDS)
-        # These two are long, so they are asked for only when they are needed.
+        # The answers to these two are large, so they are asked for only when they are needed.
         if self._has_respond is None:
             objects["gcode"] = ["commands"]
         if self._starter.wants_config or self._shaper.wants_config:
@@ -217,7 +216,7 @@ class Moonraker(Integration):
         del self._pause_wanted[alert_id]
 
     def _follow_our_pause(self, status: KlipperStatus, now_s: float) -> None:
-        """However long the pause lasts, the quiet time runs from its end."""
+        """Suppress further pauses until QUIET_AFTER_RESUME_S after rigwatch's own pause ends."""
         if self._our_pause_s is not None:
             self._no_pause_until_s = now_s + QUIET_AFTER_RESUME_S
             # Klipper finishes its queued moves, or its heating, before it shows as paused.

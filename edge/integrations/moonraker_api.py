@@ -1,4 +1,4 @@
-"""Moonraker's JSON-RPC, and the little of Klipper's status that rigwatch reads."""
+"""Moonraker's JSON-RPC, and the parts of Klipper's status that rigwatch reads."""
 
 import logging
 import re
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 PRINTING, PAUSED, NOT_READY = "printing", "paused", "not-ready"
 LAPSE_S = 4.0
-"""A request to move or stop the printer that could not be sent within this is dropped."""
+"""A request to move or stop the printer is dropped if it cannot be sent within this time."""
 _MACRO = f"gcode_macro {SAVE_MACRO}"
 _AT_REST = ("standby", "complete", "cancelled", "error")
 _MOST_AWAITED = 64
@@ -73,7 +73,7 @@ class ToolheadStatus(Struct, frozen=True):
 
 
 class MacroRun(Struct, frozen=True):
-    """The latest check-up that called rigwatch's macros, and what it asked for."""
+    """The variables of rigwatch's Klipper macro: its latest run, and that run's options."""
 
     run: int | None = None
     running: int | None = None
@@ -114,7 +114,7 @@ class KlipperStatus(Struct, frozen=True):
 
     @property
     def shaper_hz(self) -> tuple[float, float] | None:
-        """As configured, if the config was asked for and has a shaper."""
+        """The configured shaper frequencies, if the query included the config and it has them."""
         shaper = self.configfile.settings.input_shaper if self.configfile.settings else None
         return (shaper.shaper_freq_x, shaper.shaper_freq_y) if shaper else None
 
@@ -130,7 +130,7 @@ class KlipperStatus(Struct, frozen=True):
 
     @property
     def height_mm(self) -> float | None:
-        """As the G-code file has it, so without the bed mesh and the offsets."""
+        """The nozzle's height in G-code coordinates, without the bed mesh and the offsets."""
         return next((round(z, 2) for z in (self.gcode_move.gcode_position or [])[2:3]), None)
 
     @property
@@ -139,7 +139,7 @@ class KlipperStatus(Struct, frozen=True):
 
     @property
     def is_still(self) -> bool:
-        """Klipper says "Printing" here during any G-code, whoever sends it."""
+        """`idle_timeout.state` is "Printing" while any G-code runs, whoever sent it."""
         return self.idle_timeout.state in ("Idle", "Ready")
 
 
@@ -170,7 +170,7 @@ class Answer(NamedTuple):
         return self.error == "Unauthorized"
 
     def snapshot(self) -> Snapshot:
-        """A refusal, such as Moonraker's when Klipper is down, reads as a printer not ready."""
+        """An error, such as Moonraker's when Klipper is down, gives a printer that is not ready."""
         try:
             return msgspec.convert(self.result, Snapshot)
         except msgspec.ValidationError:
@@ -181,7 +181,7 @@ class Api:
     def __init__(self, send: Callable[[str], bool]) -> None:
         self._send = send
         self.caller = f"rigwatch-{secrets.token_hex(6)}"
-        """Part of each request's id, and so of each answer."""
+        """Begins each request's id, so that our answers can be picked out from other traffic."""
         self._calls = 0
         self._awaited: dict[str, tuple[float, Callable[[Answer], None]]] = {}
 
@@ -215,7 +215,7 @@ class _Notification(Struct):
 
 
 def console_line(text: str) -> str | None:
-    """What Klipper printed, if `text` is a notification; empty if that is of something else."""
+    """The console line in a notification: empty for other kinds, None if `text` is not one."""
     try:
         news = msgspec.json.decode(text, type=_Notification)
     except (msgspec.DecodeError, RecursionError):

@@ -17,7 +17,7 @@ from firmware_protocol.messages import one_line
 
 log = logging.getLogger(__name__)
 _unheard = logging.Logger("websockets", logging.CRITICAL)
-"""The library's own lines repeat ours, with tracebacks and, for debugging, the API key."""
+"""The library's logging is off: it repeats ours with tracebacks, and can show the API key."""
 
 FIRST_RETRY_S = 0.5
 LONGEST_RETRY_S = 8.0
@@ -53,7 +53,7 @@ def open_socket(settings: MoonrakerSettings, path: str = "websocket") -> ClientC
 
 
 class Link:
-    """Stays connected, on a thread of its own. `post` takes its news to the main thread."""
+    """Keeps a connection open on its own thread, and `post`s callbacks to the main thread."""
 
     def __init__(
         self, settings: MoonrakerSettings, post: Callable[[Callable[[], None]], None]
@@ -66,7 +66,7 @@ class Link:
     def start(
         self, on_open: Callable[[], None], on_text: Callable[[str], None], marks: Sequence[str]
     ) -> None:
-        """Moonraker tells every client of everything; only text that with a mark is passed on."""
+        """Moonraker broadcasts to all clients, so only messages with a keyword go to `on_text`."""
         run = partial(self._run, on_open, on_text, marks)
         threading.Thread(target=run, name="moonraker", daemon=True).start()
 

@@ -1,7 +1,7 @@
-"""What each notification address has yet to be told of the alerts. No I/O and no clock.
+"""Decides which notices each notification address still needs. No I/O and no clock.
 
-Nothing is queued. What is due follows from how each alert stands now and what an address has
-taken, so that an outage, a mute or a restart can neither lose a notice nor repeat one.
+There is no queue. What is due is worked out from each alert's current state and from what the
+address has received, so an outage, a mute or a restart can neither lose a notice nor repeat one.
 """
 
 import hashlib
@@ -17,15 +17,16 @@ from edge.storage.state_file import Versioned
 from firmware_protocol.messages import Alert
 
 MOST_CLEARED = 20
-"""Alerts that came and went during an outage, beyond which the oldest are not told."""
+"""Of the alerts that were raised and cleared during an outage, only this many are sent
+afterwards."""
 _CLEARED = ""
-"""Among the names that an address was told, this marks the alert's end."""
+"""In `Entry.told`, this stands for the notice that the alert has cleared."""
 
 
 class Entry(msgspec.Struct):
     alert: Alert
     told: dict[str, list[str]] = {}
-    """For each address's digest, the names under which it has heard of the alert."""
+    """For each address's digest, the alert names that have been sent to that address."""
 
 
 class NoticeLog(Versioned, kw_only=True):
@@ -51,7 +52,7 @@ class Notices:
         return [entry.alert for entry in entries if entry.alert.status == "raised"]
 
     def note(self, alert: Alert) -> bool:
-        """Returns whether that was news."""
+        """Record an alert's current state. Returns whether it has changed."""
         entry = self.ledger.entries.get(alert.id)
         if entry is not None and entry.alert == alert:
             return False
@@ -60,7 +61,7 @@ class Notices:
         return True
 
     def note_standing(self, alerts: Sequence[Alert]) -> bool:
-        """These are all that are raised; a crash may have cost a change on either side."""
+        """Match the full list of raised alerts, as a crash may have lost a change. True if so."""
         gone = {alert.id for alert in self.raised} - {alert.id for alert in alerts}
         for name in gone:
             del self.ledger.entries[name]

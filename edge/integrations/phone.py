@@ -1,4 +1,4 @@
-"""Sends alerts to the owner's notification addresses, until each has taken them."""
+"""Sends alerts to the owner's notification addresses, and retries until each is delivered."""
 
 import logging
 import socket
@@ -20,7 +20,7 @@ _STOP_S = 10.0
 
 
 def sender_name(rig: str) -> str:
-    """An owner's rigs may all be called `delta`."""
+    """The host name is added, since all of an owner's rigs may be called `delta`."""
     host = socket.gethostname().partition(".")[0]
     return rig if host == rig else f"{rig} on {host}"
 
@@ -86,7 +86,7 @@ class Phone(Integration):
                 retry_s = min(2 * retry_s, LONGEST_RETRY_S) if retry_s else FIRST_RETRY_S
 
     def _round(self) -> bool:
-        """Returns whether all that was due has been taken."""
+        """Send the notices that are due. Returns whether all were delivered."""
         with self._lock:
             due = {url: self._notices.due(url) for url in self._addresses if self._informed}
         if not (due := {url: own for url, own in due.items() if own}):
@@ -115,7 +115,7 @@ class Phone(Integration):
 
 
 def failure(place: int, service: str | None) -> str:
-    """An address is known by its place in the list, because it is a secret."""
+    """The message gives the address's position in the list, because the address is a secret."""
     which = f"notification address {place + 1}"
     if service is None:
         return f"{which} is not one that Apprise understands; docs/integrations.md has examples"

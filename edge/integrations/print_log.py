@@ -14,11 +14,12 @@ from firmware_protocol.messages import Alert, Print, PrintAlert, one_line
 MOST_PRINTS = 100
 MOST_ALERTS = 50
 LONGEST_GAP_S = 5.0
-"""Between two verdicts, with the time still counted as watched: a window at the lowest rate."""
+"""The time between two verdicts counts as watched up to this, which is a window at the lowest
+rate."""
 FRESH_HEIGHT_S = 4.0
-"""A height that was read longer after the alert is not the alert's."""
+"""A height that was read later than this after an alert is not recorded as that alert's height."""
 SAVE_EVERY_S = 300.0
-"""A crash costs this much of the time watched, and the SD card is written this seldom."""
+"""Saving seldom spares the SD card. A crash loses at most this much of the watched time."""
 _SAME_START_S = 1.0
 _ENDINGS = ("complete", "cancelled", "error")
 
@@ -40,9 +41,11 @@ class PrintLog:
         """The raised alerts, and those cleared since Klipper last answered."""
         self._verdict_s = self._saved_s = -math.inf
         self._began_s = math.inf
-        """When the open print began, by our clock; with its length, that gives its end."""
+        """When the current print began, by the monotonic clock. Adding its duration gives its
+        end."""
         self._unspent_s = 0.0
-        """Time with verdicts that has not yet been set against Klipper's count."""
+        """Watched time that has not yet been matched with an increase in Klipper's print
+        duration."""
 
     @property
     def _open(self) -> Print | None:
@@ -71,7 +74,7 @@ class PrintLog:
     def on_status(self, status: KlipperStatus, eventtime: float, now_s: float, now: float) -> None:
         """`eventtime` is Klipper's clock, `now_s` our monotonic one, and `now` the wall clock."""
         stats = status.print_stats
-        if stats.state is None:  # Klipper is away, and may yet say how the print went.
+        if stats.state is None:  # Klipper is down, and may still report how the print ended.
             return
         file, length_s = one_line(stats.filename or ""), stats.total_duration or 0.0
         halted = status.webhooks.state in ("shutdown", "error")

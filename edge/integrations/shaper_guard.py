@@ -1,6 +1,7 @@
-"""Puts input shaping back after a check-up of plain G-code, which cannot read it to restore it.
+"""Restores input shaping after a check-up that ran as plain G-code, and not as the macro.
 
-Klipper's status does not hold the shaper, but each SET_INPUT_SHAPER reports it in the console.
+Plain G-code cannot read the shaper, so it cannot restore it. Klipper's status does not hold it
+either, but each SET_INPUT_SHAPER reports it in the console.
 """
 
 import math
@@ -14,7 +15,8 @@ REPORT_MARK = "shaper_freq_"
 GRACE_S = 5.0
 """A check-up is scored just before its G-code's last lines, which may restore shaping."""
 _OFF_BEFORE_RESULT_S = (30.0, 300.0)
-"""Shaping that went off outside this time before a result was not that check-up's doing."""
+"""Shaping counts as switched off by a check-up only if that happened this long before its
+result."""
 _SUBJECT = "shaper"
 
 
@@ -28,7 +30,7 @@ class ShaperGuard:
         self.wants_config = False
 
     def on_console(self, text: str, now_s: float) -> None:
-        """Whoever sets the shaper after a check-up, to whatever, has the last word."""
+        """If anyone sets the shaper after a check-up, that setting is left alone."""
         for axis, hertz in re.findall(rf"^// .* {REPORT_MARK}([xy]):(\d+\.\d+) ", text):
             self._reported_hz[axis], self._reported_s = float(hertz), now_s
             self._due_s, self.wants_config = None, False

@@ -1,4 +1,4 @@
-"""The models on the Pi's disk, and the record of which runs, which ran before and which crashed."""
+"""The models on the Pi's disk, and a record of the current, previous and crashed ones."""
 
 import faulthandler
 import hashlib
@@ -18,13 +18,13 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 _MOST_ATTEMPTS = 3
-"""A power cut while a model loads is no fault of the model's; three in a row are."""
+"""One unfinished load may be due to a power cut. This many in a row are blamed on the model."""
 _MOST_CRASHED = 100
 _VERSION_LENGTH = 12
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
-    """Models go by their SHA-256."""
+    """The contents of record.json. Models are identified by their SHA-256."""
 
     version: int = FORMAT_VERSION
     sequence: int = 0
@@ -34,7 +34,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     loading: str | None = None
     attempts: int = 0
     hung: str | None = None
-    """The model that was running when the watchdog last struck."""
+    """The model that was running when systemd's watchdog last aborted the daemon."""
     crashed: tuple[str, ...] = ()
 
 
@@ -62,10 +62,10 @@ class ModelFolder:
             raise RigwatchError(f"a newer rigwatch wrote {folder}; upgrade, or delete that folder")
 
     def watch_for_crashes(self) -> None:
-        """Blame a model for the last run's crash if it was running then, and arm for the next.
+        """Withdraw the model if it crashed the last run, and enable crash traces for this run.
 
-        Python's fault handler writes down where every thread was, also when systemd's watchdog
-        aborts a process that hangs.
+        Python's fault handler writes every thread's stack to a file, also when systemd's watchdog
+        aborts a process that hangs. The model is blamed if a thread was inside ONNX Runtime.
         """
         path = self._folder / "crash.txt"
         trace = ""
@@ -77,7 +77,8 @@ class ModelFolder:
         suspect = self.record.loading or self.record.current
         was_running = "/onnxruntime/" in trace
         if was_running and "Aborted" in trace and suspect != self.record.hung:
-            self.note(hung=suspect)  # Once may have been the whole Pi stalling.
+            # A single hang may mean only that the whole Pi stalled.
+            self.note(hung=suspect)
         elif suspect and (was_running or self.record.attempts >= _MOST_ATTEMPTS):
             self.withdraw(suspect, "the model crashed the daemon; train another", crashed=True)
         with suppress(OSError):
@@ -85,7 +86,7 @@ class ModelFolder:
             faulthandler.enable(path.open("w"))
 
     def start_up(self) -> Model | None:
-        """The current model, else the one before it."""
+        """Load the current model or, if that fails, the previous one."""
         while (sha256 := self.record.current) is not None:
             try:
                 model = self.load(sha256)
@@ -104,7 +105,7 @@ class ModelFolder:
         return None
 
     def load(self, sha256: str) -> Model:
-        """The attempt is noted first, in case it is the last thing that this process does."""
+        """The attempt is recorded first, in case loading crashes this process."""
         if (data := self.file(sha256)) is None:
             raise RigwatchError("the model's file on the Pi is missing or damaged; push it again")
         attempts = self.record.attempts if self.record.loading == sha256 else 0
@@ -144,7 +145,7 @@ class ModelFolder:
         self.note(crashed=(*self.record.crashed, sha256)[-_MOST_CRASHED:])
 
     def note(self, **changes: object) -> None:
-        """Holds for this run even if the disk fails."""
+        """The change applies to this run even if it cannot be saved."""
         self.record = replace(self.record, **changes)
         with suppress(OSError):
             self._save(self.record)

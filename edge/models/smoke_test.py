@@ -1,5 +1,7 @@
-"""Tries a new model in a process of its own, where a crash, a hang or a greed for memory costs
-nothing. As a program it reads the model on stdin and prints the reason for refusing it.
+"""Tests a new model in a child process, where a crash, a hang or high memory use does no harm.
+
+This file is also the child's program: it reads the model on stdin, and prints the reason if it
+refuses it.
 """
 
 import resource
@@ -20,7 +22,7 @@ from firmware_protocol.messages import one_line
 TIMEOUT_S = 120.0
 MOST_CPU_S = 30
 MOST_MEMORY_MB = 200
-"""The unit's cap must hold the daemon, the old model and the new one at once."""
+"""The systemd unit's MemoryMax must cover the daemon, the old model and the new one at once."""
 _SLOWEST_WINDOW_S = 0.2
 _WINDOWS = 4
 _REFUSED = 3
@@ -33,7 +35,7 @@ class Crashed(RigwatchError):
 
 
 class Interrupted(Exception):
-    """The trial was stopped from outside, which says nothing about the model."""
+    """The smoke test was stopped from outside, which says nothing about the model."""
 
 
 def try_out(model: bytes) -> None:
@@ -50,21 +52,21 @@ def try_out(model: bytes) -> None:
     except subprocess.TimeoutExpired:
         raise RigwatchError(f"the model gave no answer in {TIMEOUT_S:g} s; {_FIX}") from None
     except OSError as error:
-        raise RigwatchError(f"the model cannot be tried ({error.strerror}); push again") from None
+        raise RigwatchError(f"the smoke test cannot start ({error.strerror}); push again") from None
     if child.returncode == _REFUSED:
         raise RigwatchError(child.stdout.decode().strip())
     if -child.returncode in (signal.SIGTERM, signal.SIGINT):
         raise Interrupted
     if -child.returncode == signal.SIGKILL:
-        raise RigwatchError(f"the model took too much memory or time in its trial; {_FIX}")
+        raise RigwatchError(f"the model took too much memory or time in its smoke test; {_FIX}")
     if child.returncode and _RUNTIME_WORKS.encode() not in child.stderr:
         raise RigwatchError("ONNX Runtime does not start on the Pi; install it, or another version")
     if child.returncode < 0:
         raise Crashed(
-            f"the model crashed its trial ({signal.strsignal(-child.returncode)}); {_FIX}"
+            f"the model crashed its smoke test ({signal.strsignal(-child.returncode)}); {_FIX}"
         )
     if child.returncode:
-        raise RigwatchError(f"the model failed its trial (exit status {child.returncode}); {_FIX}")
+        raise RigwatchError(f"the model failed its smoke test (exit status {child.returncode}); {_FIX}")
 
 
 def _exercise(data: bytes) -> None:
@@ -76,13 +78,13 @@ def _exercise(data: bytes) -> None:
     answers = model.run(samples.reshape(_WINDOWS, card.window, -1).transpose(0, 2, 1))
     window_s = (time.process_time() - began_s) / _WINDOWS
     if not all(np.isfinite(answer).all() for answer in answers):
-        raise RigwatchError(f"the model answers NaN or infinity to a shaking sensor; {_FIX}")
+        raise RigwatchError(f"the model gives NaN or infinity for random vibration; {_FIX}")
     if window_s > _SLOWEST_WINDOW_S:
         raise RigwatchError(f"the model takes {window_s:.1f} s a window, which is too slow; {_FIX}")
-    Pipeline(model).feed("trial", 0, samples, card.channels, card.rate_hz, time.time())
+    Pipeline(model).feed("smoke-test", 0, samples, card.channels, card.rate_hz, time.time())
     if (peak_mb := _peak_memory_mb()) > MOST_MEMORY_MB:
         raise RigwatchError(
-            f"the model needs {peak_mb} MB of memory and may have {MOST_MEMORY_MB}; {_FIX}"
+            f"the model needs {peak_mb} MB of memory and the limit is {MOST_MEMORY_MB}; {_FIX}"
         )
 
 
@@ -96,7 +98,7 @@ def _confine() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_CPU: MOST_CPU_S, resource.RLIMIT_DATA: 2**30}
     for kind, limit in limits.items():
-        with suppress(ValueError):  # It is lower already.
+        with suppress(ValueError):  # The limit is lower already.
             resource.setrlimit(kind, (limit, limit))
     with suppress(OSError):  # If memory runs out, the kernel should pick this process.
         Path("/proc/self/oom_score_adj").write_text("1000")
@@ -104,7 +106,7 @@ def _confine() -> None:
 
 if __name__ == "__main__":
     _confine()
-    with suppress(RigwatchError):  # A runtime that cannot even be imported is no model's fault.
+    with suppress(RigwatchError):  # Load ONNX Runtime first, so its crash is not the model's.
         Model(b"")
     print(_RUNTIME_WORKS, file=sys.stderr, flush=True)
     try:

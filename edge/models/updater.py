@@ -1,4 +1,4 @@
-"""Takes manifests and chunks on a thread of its own, and hands over each model that passes."""
+"""Receives manifests and chunks on its own thread, and hands over each model that passes."""
 
 import logging
 import time
@@ -18,7 +18,7 @@ from firmware_protocol.signing import CHUNK_BYTES, Assembly, verify
 log = logging.getLogger(__name__)
 
 FRUITLESS_REPEATS = 3
-"""So many repeats of a manifest with no new chunk show that the missing ones are not coming."""
+"""After this many repeats of a manifest with no new chunk, the missing chunks are given up."""
 _ABANDONED_S = 300.0
 _MOST_WAITING = MAX_MODEL_BYTES // CHUNK_BYTES + 10
 
@@ -53,7 +53,7 @@ class Updater:
         )
 
     def offer(self, message: SignedManifest | Chunk) -> None:
-        """What is turned away while a model is being tried will be sent again."""
+        """The queue may fill during a smoke test; the workstation resends what is dropped."""
         self._worker.submit(lambda: self.take(message), _MOST_WAITING)
 
     def failed(self, model: Model, reason: object) -> None:
@@ -81,7 +81,7 @@ class Updater:
         try:
             self._authenticate(signed)
         except RigwatchError as refusal:
-            # Anyone could have sent it, so it is answered but changes nothing.
+            # Anyone could have sent this manifest, so it gets an answer but changes nothing.
             self._report(outcome_of(manifest.sequence, manifest.sha256, refusal))
             return
         if manifest.sequence <= record.sequence:

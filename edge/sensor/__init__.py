@@ -1,1 +1,1 @@
-"""From the serial port to samples whose rate is known, with the sensor set up and watched."""
+"""Reads the sensor, sets it up, measures its rate and detects its problems."""

@@ -1,4 +1,4 @@
-"""The printer's own accelerometer as a source of samples: Klipper's rows in, counts out. No I/O."""
+"""Turns Klipper's readings of the printer's own accelerometer into samples, with no I/O."""
 
 import math
 
@@ -14,7 +14,8 @@ from firmware_protocol.cycles import Run
 from firmware_protocol.decoder import Counters
 
 RATE_HZ = 400.0
-"""Four times the top of the sweeps. It fills a spool as fast as the BWT901 does."""
+"""Four times the sweeps' highest frequency. Three channels at this rate fill the spool as fast as
+the BWT901's twelve do at 100 Hz."""
 LOWEST_CHIP_RATE_HZ = 380.0
 _OVERSAMPLING = 8
 _FINE_HZ = RATE_HZ * _OVERSAMPLING
@@ -29,7 +30,7 @@ Rows = NDArray[np.float64]
 
 
 class Resampler:
-    """On to Klipper's clock, by each row's own time, since a chip's is off by a few per cent.
+    """Resamples to RATE_HZ by each row's timestamp, since a chip's clock is a few per cent off.
 
     The result is the same however the rows are split.
     """
@@ -77,7 +78,7 @@ class Resampler:
 
 
 class AccelerometerLink:
-    """What `SensorLink` is to the BWT901. Klipper sets the chip up and times its samples."""
+    """The accelerometer's counterpart of `SensorLink`. Klipper sets up and times the chip."""
 
     def __init__(self) -> None:
         self.condition: Condition = OK
@@ -85,11 +86,11 @@ class AccelerometerLink:
         self.rate_hz: float | None = RATE_HZ
         self.works = False
         self.resting = True
-        """Whether the chip is not being read."""
+        """True while the chip is not being read, as between check-ups."""
         self._heard_s = -math.inf
 
     def take(self, reading: Reading) -> list[SampleBlock]:
-        """A problem stands until samples come, however long it is to the next check-up."""
+        """A problem remains until samples arrive again, which may be at the next check-up."""
         if reading.port_problem is not None:
             self.condition, self.works = reading.port_problem, False
         elif reading.runs:

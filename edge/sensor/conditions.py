@@ -34,7 +34,7 @@ NOISY = Condition(
 
 
 def stream_problem(counted: Counters, port: str, baud: int) -> Condition | None:
-    """What a few seconds' bytes show to be wrong, if anything."""
+    """The problem, if any, that the counters of a few seconds' bytes show."""
     if counted.samples:
         return NOISY if counted.gaps >= _NOISY_GAPS or counted.stream is Stream.NOISE else None
     if counted.bytes_in < CYCLE_BYTES:
@@ -68,5 +68,6 @@ def wrong_rate(got_hz: float, wanted_hz: float, fix: str) -> Condition:
 
 def missing_channels(channels: tuple[str, ...], fix: str) -> Condition:
     missing = ", ".join(name for name in CHANNELS if name not in channels)
-    # A model can do without them; the pipeline raises the alert if the running one cannot.
+    # This is not alarming, since a model may not need them. The pipeline raises an alert if the
+    # running model does.
     return Condition(MISSING_CHANNELS, f"the sensor does not send {missing}; {fix}", alarming=False)

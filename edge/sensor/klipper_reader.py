@@ -1,8 +1,8 @@
 """The thread that reads the printer's accelerometer, through Moonraker's bridge to Klipper.
 
-Klipper shuts the printer down on a request with a value of the wrong type. So the one request that
-is ever sent is made here, from a name that the config has checked. There is no unsubscribing: the
-chip stops when the connection closes.
+Klipper shuts the printer down if a request has a value of the wrong type. So only one request is
+ever sent, and it is built here from a name that the config has checked. Klipper has no request to
+unsubscribe: the chip stops when the connection closes.
 """
 
 import math
@@ -28,7 +28,7 @@ from firmware_protocol.messages import one_line
 
 RETRY_S = 5.0
 _PATIENCE_S = 30.0
-"""Klipper's restarts are shorter than this, and no reason for an alert."""
+"""Klipper restarts in less time than this, and a restart is no reason for an alert."""
 
 
 class _Batch(msgspec.Struct):
@@ -59,7 +59,7 @@ def subscription(section: str) -> str:
 
 
 def batches(section: str, moonraker: MoonrakerSettings) -> Generator[Rows, None, None]:
-    """At least two a second, empty if need be. Closing this stops the chip."""
+    """Yields at least two batches a second, which may be empty. Closing it stops the chip."""
     try:
         with open_socket(moonraker, "klippysocket") as bridge:
             bridge.send(subscription(section))

@@ -1,4 +1,4 @@
-"""Readings of the port in; samples, commands and the sensor's condition out. No I/O, no clock."""
+"""Turns the port's readings into samples, sensor commands and the sensor's condition. No I/O."""
 
 import math
 
@@ -11,7 +11,7 @@ from edge.shared.config import SensorSettings
 from firmware_protocol.decoder import Counters
 
 _PLUG_IN_S = 5.0
-"""At boot we may be up before the USB device is."""
+"""A missing sensor is not alarming for this long, as USB may come up after the daemon at boot."""
 _NOISY_FOR_S = 30.0
 
 
@@ -36,7 +36,7 @@ class SensorLink:
         return self.tracker.rate_hz == self._settings.rate_hz
 
     def pace(self, wanted: int, window: int) -> Pace | None:
-        """None while the moment of each arrival matters."""
+        """The reader's schedule, or None while the time of each arrival is needed."""
         if not (self.tracker.settled and self.works) or self.setup.sending:
             return None
         period_s = 1 / (self._settings.rate_hz * self._settings.clock_speed)
@@ -66,7 +66,7 @@ class SensorLink:
         if self.tracker.rate_hz is None:
             self.setup.restart()
         if now_s < self._noisy_until_s and reading.port_problem is None:
-            self.condition = conditions.NOISY  # Lost samples would pass for a wrong rate.
+            self.condition = conditions.NOISY  # Lost samples would look like a wrong rate.
         elif self.tracker.rate_hz is not None and self.tracker.settled and reading.runs:
             self.setup.observe(self.tracker.rate_hz, self._channels, now_s)
             self.condition = self.setup.condition

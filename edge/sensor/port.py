@@ -14,7 +14,7 @@ from edge.sensor.conditions import Condition
 from firmware_protocol.errors import RigwatchError
 
 STABLE_NAMES = Path("/dev/serial/by-path")
-"""Not by-id: a CH340 has no serial number, so the sensor's and a printer's would share a name."""
+"""Names in by-id would clash: a CH340 has no serial number, and a printer may have one too."""
 _MOST_PER_READ = 2**16
 _FULL_BUFFER = 2048
 
@@ -26,7 +26,7 @@ class PortError(RigwatchError):
 
 
 def check_could_be_port(path: str) -> None:
-    """A port that is not there may yet be plugged in, but a file will never become one."""
+    """Refuse a path that exists but is no device. A missing port may still be plugged in."""
     with suppress(OSError):
         if not stat.S_ISCHR(Path(path).stat().st_mode):
             raise PortError(
@@ -37,7 +37,7 @@ def check_could_be_port(path: str) -> None:
 
 
 def stable_name(path: str) -> str:
-    """A name that leads to the same device after it has come back under another number."""
+    """A name that still leads to this device if it is replugged and gets another ttyUSB number."""
     if not Path(path).is_symlink():
         for link in sorted(STABLE_NAMES.glob("*")):
             if link.resolve() == Path(path).resolve():
@@ -86,16 +86,16 @@ class Port:
             return b""
         except OSError:
             raise self._lost() from None
-        if wait_s > 0 and not data:  # Readable yet empty is how a port hangs up.
+        if wait_s > 0 and not data:  # A port that has hung up is readable but gives no bytes.
             raise self._lost()
-        # The terminal layer hands over 4 KiB at a time. A failure now shows at the next call.
+        # The terminal layer returns at most 4 KiB a read. An error here shows at the next call.
         with suppress(OSError):
             while len(piece) >= _FULL_BUFFER and len(data) < _MOST_PER_READ:
                 data += (piece := os.read(self._fd, _MOST_PER_READ))
         return data
 
     def write(self, data: bytes) -> None:
-        """Never blocks. Commands have no acknowledgement, so their effect is measured anyway."""
+        """Never blocks, and ignores errors: the caller checks a command by its effect."""
         with suppress(OSError):
             os.write(self._fd, data)
 

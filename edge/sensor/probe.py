@@ -11,9 +11,9 @@ from edge.sensor.rate import measured_rate, nearest_setting
 from firmware_protocol.decoder import Counters, Decoder, Stream
 
 BAUDS = (115200, 9600, 230400, 57600, 38400, 19200, 4800, 460800, 921600)
-"""The likeliest first."""
+"""The baud rates to try, the likeliest first."""
 CANDIDATES = ("/dev/ttyUSB*", "/dev/rfcomm*")
-"""Not ttyACM, which no WitMotion sensor is and most printers' boards are."""
+"""ttyACM is left out: no WitMotion sensor appears as one, and most printers' boards do."""
 _GLANCE_S = 0.4
 _MOST_ARRIVALS = 2000
 
@@ -43,7 +43,7 @@ class ProbeResult:
 def listen(
     port: Port, seconds: float, heard: ProbeResult, keep: Callable[[bytes], object] = len
 ) -> None:
-    """`heard` holds what came even if the port is lost or the user interrupts."""
+    """Fills in `result`, which thus survives a lost port or an interrupt. `keep` gets the bytes."""
     deadline_s = time.monotonic() + seconds
     while (left_s := deadline_s - time.monotonic()) > 0:
         data = port.read(min(left_s, 1.0))
@@ -75,7 +75,7 @@ def candidates() -> Iterator[str]:
 
 
 def holders(path: str) -> dict[int, str]:
-    """The programs that have the port open, by process id, as far as we may look."""
+    """The programs that have the port open, by process id. Only root can see all of them."""
     device, found = Path(path).resolve(), {}
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):

@@ -1,8 +1,8 @@
-"""Gives every sample its true rate. The sensor sends no time, so the rate is told from arrivals.
+"""Finds the true rate of the samples from their arrival times, since the sensor sends no time.
 
-While arrivals keep up with the known rate, samples pass straight through. When they drift from
-it, samples are held: either the link catches up, and nothing was lost, or the rate is measured
-anew and a recording begins where the stream paused or changed.
+While arrivals keep up with the known rate, samples pass straight through. When they drift from it,
+samples are held back. Either the link then catches up, and nothing was lost, or the rate is
+measured again and a new recording begins where the stream paused or changed rate.
 """
 
 import math
@@ -21,7 +21,7 @@ LONGEST_HOLD_S = SILENT_S + 2 * MEASURE_S
 _DRIFT_S = 0.15
 _LOOK_BACK_S = 1.0
 _FASTEST_LINK_HZ = 262
-"""All that 115200 baud can carry. What comes faster is a capture being played."""
+"""The most that 115200 baud can carry. Anything faster is a capture being replayed."""
 _SIMULATOR_TOLERANCE = 0.7
 """A sped-up simulator on a busy machine does not keep time as a crystal does."""
 _MOST_HELD = 30_000
@@ -33,21 +33,24 @@ class SampleBlock(NamedTuple):
     channels: tuple[str, ...]
     rate_hz: float
     at_s: float
-    """When its last sample arrived; monotonic."""
+    """The monotonic time at which its last sample arrived."""
     after_gap: bool
 
 
 class _TimedRead(NamedTuple):
     at_s: float
     waited_s: float
-    """Since the piece before."""
+    """The time since the previous read that had samples."""
     cycles: int
-    """Samples sent, those that were damaged included."""
+    """How many samples the sensor sent, including damaged ones."""
     runs: Sequence[Run]
 
 
 def measured_rate(arrivals: Sequence[tuple[float, int]]) -> float | None:
-    """From (time, samples since the last): the median of all slopes, which no stall can move."""
+    """Estimate the rate from pairs of (time, samples since the previous arrival).
+
+    It is the median slope between all pairs of points (Theil-Sen), which a stall does not move.
+    """
     times, counts = np.array(arrivals, float).reshape(-1, 2).T
     step = 1 + len(times) // _MOST_POINTS
     times, counts = times[::step], counts.cumsum()[::step]
@@ -87,16 +90,17 @@ class RateTracker:
         if self.rate_hz is not None and self._keeps_up(self.rate_hz, at_s, elapsed_s, cycles):
             if self.rate_hz == self._wanted_hz:
                 return self._release(len(self._held), self.rate_hz)
-            # Any other rate is about to be changed, and a change shows only after a few samples.
+            # Any other rate is about to be changed by `Setup`. A change shows only after a few
+            # samples, so the latest are held back.
             old = sum(piece.at_s < at_s - _LOOK_BACK_S for piece in self._held)
             return self._release(old, self.rate_hz)
         return self._measure()
 
     def finish(self) -> list[SampleBlock]:
-        """The stream has stopped: release all, and measure afresh when it resumes."""
+        """Call when the stream stops. It releases all held samples and forgets the rate."""
         measured = self._estimate(self._evidence()) if self._held and not self.settled else None
         if self.rate_hz is not None and (measured is None or measured not in RATE_CODES):
-            measured = self.rate_hz  # Too little to overturn what was known.
+            measured = self.rate_hz  # Too few samples to overrule the known rate.
         blocks = self._settle(measured or self._wanted_hz)
         self.rate_hz, self._after_gap = None, True
         return blocks
@@ -105,7 +109,8 @@ class RateTracker:
         period_s = 1 / (rate_hz * self._speed)
         self._behind_s += elapsed_s - cycles * period_s
         if self._doubted_at_s is None:
-            # A rate that is none of the settings is forgiven nothing, so that it is checked often.
+            # A rate that is not one of the sensor's settings gets no tolerance, so that it is
+            # measured again often.
             tolerance = RATE_TOLERANCE if self._speed == 1 else _SIMULATOR_TOLERANCE
             forgiven_s = tolerance * elapsed_s * (rate_hz in RATE_CODES)
             self._behind_s -= max(-forgiven_s, min(self._behind_s, forgiven_s))
@@ -128,7 +133,7 @@ class RateTracker:
         latest = [piece for piece in pieces if piece.at_s >= pieces[-1].at_s - MEASURE_S]
         rate_hz = self._estimate(latest)
         if rate_hz not in RATE_CODES:
-            if self._measure_for_s == MEASURE_S:  # An odd rate is believed only at a second look.
+            if self._measure_for_s == MEASURE_S:  # Measure an unusual rate for longer.
                 self._measure_for_s = 2 * MEASURE_S
                 return []
             rate_hz = self._estimate(pieces)
@@ -161,7 +166,10 @@ class RateTracker:
         return blocks + self._release(len(self._held), rate_hz)
 
     def _change_point(self, old_hz: float, new_hz: float) -> int:
-        """Against a rate between the two, the count turns where the one gives way to the other."""
+        """The index of the held read at which the rate changed, found by CUSUM.
+
+        Against a rate between the two, the running surplus of samples peaks or dips at the change.
+        """
         between = math.sqrt(old_hz * new_hz) * self._speed
         lead = np.cumsum([0, *(piece.cycles - between * piece.waited_s for piece in self._held)])
         return int(lead.argmax() if old_hz > new_hz else lead.argmin())
@@ -170,12 +178,14 @@ class RateTracker:
         period_s = 1 / (rate_hz * self._speed)
         pauses = [piece.waited_s - piece.cycles * period_s for piece in self._held]
         longest = int(np.argmax(pauses))
-        # The last piece before a silence is short only because the silence began within it.
+        # If the stream fell silent, the last read has few samples only because the silence began
+        # during it, so it does not show a pause.
         if pauses[longest] < _DRIFT_S or longest == len(pauses) - 1:
             return []
         blocks = self._release(longest, rate_hz)
         self._after_gap = True
-        if self._held[0].cycles * period_s > _DRIFT_S / 2:  # The pause may lie anywhere in it.
+        # The pause may lie anywhere within a long read, so that read becomes a run of its own.
+        if self._held[0].cycles * period_s > _DRIFT_S / 2:
             blocks += self._release(1, rate_hz)
             self._after_gap = True
         return blocks

@@ -16,7 +16,8 @@ LONGEST_WAIT_S = 0.5
 """A Reading comes at least this often, whatever the port does."""
 _EAGER_GAP_S = 0.02
 _EARLY = 0.05
-"""Waking this much of a period sooner each time keeps the delay from settling at a whole one."""
+"""The reader wakes this fraction of a sample period early. Otherwise its wake-ups could drift until
+they were a whole period behind the samples."""
 _SAFE_BYTES = 3000
 """The kernel throttles a port that has 4 KiB unread."""
 _MOST_UNTAKEN = 30_000
@@ -25,7 +26,7 @@ _counts_of = attrgetter(*Counters.__match_args__)  # `copy` takes several times 
 
 class Reading(NamedTuple):
     at_s: float
-    """Monotonic."""
+    """The monotonic time of the read."""
     runs: list[Run]
     counters: Counters
     replies: tuple[tuple[int, ...], ...] = ()
@@ -33,9 +34,10 @@ class Reading(NamedTuple):
 
 
 class Pace(NamedTuple):
-    """When windows end, in the decoder's count of samples."""
+    """When the pipeline's windows end, so that the reader can sleep until one is complete."""
 
     boundary: int
+    """The decoder's count of samples at the end of some window."""
     window: int
     period_s: float
 
@@ -43,9 +45,9 @@ class Pace(NamedTuple):
 class Reader:
     def __init__(self, settings: SensorSettings, deliver: Callable[[Reading], None]) -> None:
         self.pace: Pace | None = None
-        """With a pace it wakes once a window; without, whenever bytes come."""
+        """With a schedule the reader wakes once a window; without one, whenever bytes arrive."""
         self.taken = 0
-        """How many samples the receiver has dealt with."""
+        """How many samples the main thread has processed."""
         self._settings = settings
         self._name = settings.port
         self._deliver = deliver
@@ -57,7 +59,7 @@ class Reader:
         self._thread = threading.Thread(target=self._run, name="serial", daemon=True)
 
     def start(self) -> None:
-        """Opening a port flushes it, so that is done before anyone hears that we are up."""
+        """Opening a port flushes it, so it is opened before the daemon reports that it is ready."""
         self._open()
         self._thread.start()
 
@@ -67,14 +69,14 @@ class Reader:
         self._thread.join(5.0)
 
     def listen(self, until_s: float) -> None:
-        """The port is read all the time."""
+        """Does nothing, since the port is read all the time."""
 
     def write(self, data: bytes) -> None:
         if (port := self._port) is not None:
             port.write(data)
 
     def _open(self) -> None:
-        # The remembered name comes first, as another device may have taken the old number.
+        # Reopen the port by its stable name, as another device may have taken its old number.
         try:
             self._port = Port(self._name, self._settings.baud)
             self._name = stable_name(self._name)
@@ -117,7 +119,7 @@ class Reader:
             port.check_not_replaced()
 
     def _read_window(self, port: Port, data: bytearray, pace: Pace) -> None:
-        """Sleep until the window's last sample is nearly due, then wait for just that."""
+        """Sleep until the window's last sample is nearly due, then wait for that sample."""
         missing = (pace.boundary - self._decoder.counters.samples - 1) % pace.window + 1
         most = min(_SAFE_BYTES // self._sample_bytes, int(LONGEST_WAIT_S / pace.period_s))
         missing = min(missing, max(most, 1))
@@ -138,7 +140,7 @@ class Reader:
 
     def _close(self, port: Port, problem: Condition | None) -> None:
         self._port = None
-        port.close()  # At once: an open handle keeps the device's old name taken.
+        port.close()  # An open handle would keep a replugged device from getting its old name.
         self._send(self._decoder.finish(), problem)
 
     def _send(self, runs: list[Run], problem: Condition | None = None) -> None:

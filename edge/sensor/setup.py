@@ -1,4 +1,4 @@
-"""Brings the sensor to the wanted rate, bandwidth and channels, sparing its flash memory."""
+"""Sets the sensor's rate, bandwidth and channels, with as few flash writes as possible."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -19,13 +19,14 @@ class _Done(Enum):
     ASKED_BANDWIDTH = auto()
     WROTE = auto()
     WROTE_AGAIN = auto()
-    """And saved, if that could help."""
+    """The settings were written a second time, and saved if that could help."""
     ALL = auto()
 
 
 class Setup:
-    """Settings are first written without saving. They are saved only if that changed nothing,
-    or once the sensor has been seen to forget them.
+    """Writes the settings without saving them at first.
+
+    They are saved to flash only if that had no effect, or once the sensor has forgotten them.
     """
 
     def __init__(self, wanted_hz: float, clock_speed: float = 1) -> None:
@@ -65,7 +66,7 @@ class Setup:
             self._reply = replies[-1][0]
 
     def observe(self, rate_hz: float, channels: tuple[str, ...], now_s: float) -> None:
-        """Call only with a settled rate."""
+        """Check the stream, and queue commands if it is wrong. The rate must be settled."""
         waiting = self.sending or now_s < self._judge_at_s
         if rate_hz == self._wanted_hz and channels == CHANNELS:
             self.condition, self._had_rate = conditions.OK, True

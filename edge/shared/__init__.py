@@ -1,1 +1,1 @@
-"""What the workstation uses as well as the Pi, besides the pipeline."""
+"""Code that both the Pi and the workstation use, apart from the pipeline."""

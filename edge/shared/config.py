@@ -43,7 +43,7 @@ class Broker(Section, frozen=True):
     ca: str | None = None
     """PEM text of the authority that signed the broker's certificate. It turns TLS on."""
     tls: bool = False
-    """TLS against the system's authorities, when there is no `ca`."""
+    """Use TLS and trust the system's certificate authorities, when there is no `ca`."""
     prefix: str = DEFAULT_PREFIX
 
     def __post_init__(self) -> None:
@@ -79,8 +79,8 @@ class Broker(Section, frozen=True):
     def at(self, address: str) -> "Broker":
         """These settings with `--broker [mqtts://]HOST[:PORT]` applied.
 
-        The login goes along only where it cannot leak: to the same host as before, or over TLS
-        to a broker that proves itself with the same authority.
+        The login is kept only where it cannot leak: for the same host as before, or over TLS to a
+        broker whose certificate is signed by the same authority.
         """
         scheme, host, port = _split_address(address)
         if scheme == "mqtts" or (not scheme and port == TLS_PORT):
@@ -112,7 +112,7 @@ class SensorSettings(Section, frozen=True):
     baud: Annotated[int, Meta(ge=4800, le=921600)] = 115200
     rate_hz: Literal[10, 20, 50, 100, 200] = 100
     clock_speed: Annotated[float, Meta(ge=1, le=1000)] = 1
-    """Seconds of the sensor's time in one real second: 1, but for a sped-up simulator."""
+    """Seconds of sensor time in one real second. It is 1 except for a sped-up simulator."""
     accelerometer: Annotated[str, Meta(pattern=_ACCELEROMETER_SECTION)] | None = None
     """The section in printer.cfg of a chip to read through Klipper, instead of the port."""
     accelerometer_in_prints: bool = False
@@ -129,7 +129,7 @@ class SensorSettings(Section, frozen=True):
 
 class AlertSettings(Section, frozen=True):
     sensitivity: Annotated[float, Meta(ge=0.25, le=4)] = 1
-    """Higher alerts sooner, and falsely more often."""
+    """A higher value gives earlier alerts, and more false alarms."""
 
 
 class SpoolSettings(Section, frozen=True):
@@ -232,11 +232,14 @@ def read_config_text(path: Path) -> str:
         ) from None
     except UnicodeDecodeError:
         pass
-    raise RigwatchError(f"{path} is not a config file; give the file that `rigwatch init` wrote")
+    raise RigwatchError(
+        f"{path} is not a config file (too large, or not UTF-8); "
+        " give the file that `rigwatch init` wrote"
+    )
 
 
 def load_config(path: Path | None, port: str | None = None, broker: str | None = None) -> Config:
-    """The given file, else the installed one, else the defaults; then the command's options."""
+    """Load the given file, else the installed one, else the defaults, and apply the options."""
     if path is None and os.path.lexists(SYSTEM_CONFIG):
         path = SYSTEM_CONFIG
     config = Config()

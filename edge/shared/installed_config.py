@@ -1,7 +1,7 @@
-"""The text of the config that `install` writes: the workstation's file, and the Pi's own edits.
+"""Builds the config that `install` writes: the workstation's file plus the edits made on the Pi.
 
-The Pi's own are whatever differs from the file that was given last, so a setting that is taken out
-on the workstation goes, while one that was made on the Pi stays.
+An edit on the Pi is any difference from the workstation's previous file. So a setting that is
+removed on the workstation disappears, while one that was made on the Pi stays.
 """
 
 import tomllib
@@ -23,13 +23,13 @@ rig = "{DEFAULT_RIG}"
 
 
 def settings_of(text: str) -> dict[str, dict[str, Any]]:
-    """The tables that the owner sets. The name, the key and the broker are the workstation's."""
+    """The tables that the owner may edit. The rig's name, key and broker are the workstation's."""
     tables = tomllib.loads(text).items()
     return {name: table for name, table in tables if isinstance(table, dict) and name != "broker"}
 
 
 def with_own_edits(given: str, installed: str, given_before: str) -> str:
-    """Where both ends have changed a setting, the given file wins."""
+    """Merge the Pi's edits into the given file, which wins where both have changed a setting."""
     document, before, now = tomlkit.parse(given), settings_of(given_before), settings_of(given)
     for name, table in settings_of(installed).items():
         old, new = before.get(name, {}), now.get(name, {})

@@ -1,4 +1,4 @@
-"""What the owner's Klipper and Moonraker files say. They are only ever read."""
+"""Reads the owner's Klipper and Moonraker config files. Nothing here writes to them."""
 
 import codecs
 import glob
@@ -32,7 +32,7 @@ class Option(NamedTuple):
 
 
 def moonraker_ports(root: Path) -> list[int]:
-    """One for each Moonraker that is set up on this machine."""
+    """The port of each Moonraker that is set up on this machine."""
     ports = set()
     for file in _configs(root, "moonraker.conf"):
         given = [o.value for o in _options(file) if (o.section, o.name) == ("server", "port")]
@@ -49,14 +49,14 @@ def settings_in(config: Path) -> dict[str, dict[str, str]]:
     """Each section's options as Klipper takes them: with includes, and what SAVE_CONFIG wrote."""
     settings: dict[str, dict[str, str]] = {}
     saved = [line[3:] for line in _lines(config) if line.startswith("#*#")]
-    # Klipper drops a saved value that the owner has since set in the file's own part.
+    # A value in the main part of the file overrides one that SAVE_CONFIG wrote, as in Klipper.
     for option in (*_parse(config, saved), *_options(config)):
         settings.setdefault(option.section, {})[option.name] = option.value
     return settings
 
 
 def limits_in(config: Path) -> Limits:
-    with config.open("rb"):  # So that a file that cannot be read is named, with the reason.
+    with config.open("rb"):  # This raises for an unreadable file, which `settings_in` skips.
         settings = settings_in(config)
     printer, shaper = settings.get("printer", {}), settings.get("input_shaper", {})
     try:
@@ -73,13 +73,13 @@ def limits_in(config: Path) -> Limits:
 
 
 def port_clashes(root: Path, sensor: str) -> Iterator[str]:
-    """The fix for each board that Klipper knows by a name which the sensor's adapter can take.
+    """Yields a warning for each [mcu] whose serial name could lead to the sensor's USB adapter.
 
     `sensor` is the sensor's port, which need not be there yet.
     """
     device = _device(root, sensor)
     if re.search(r"(rfcomm|serial|ttyAMA|ttyS)\d+$", str(device or sensor)):
-        return  # Bluetooth and the Pi's UART take no USB name.
+        return  # Bluetooth and the Pi's UART have no USB name to clash.
     for config in printer_configs(root):
         # A later line overrides an earlier one.
         boards = {o.section: o for o in _options(config) if o.name == "serial"}
@@ -111,7 +111,7 @@ def _fix(root: Path, option: Option, sensor: Path | None) -> str:
 
 
 def _board(root: Path, name: str, sensor: Path | None) -> Path | None:
-    """Where the name leads says little once two adapters compete for it."""
+    """Find the board's device by elimination, since `name` may now lead to the sensor instead."""
     rivals = [
         device
         for device in sorted((root / "dev").resolve().glob("ttyUSB*"))
@@ -141,7 +141,7 @@ def _configs(root: Path, name: str) -> list[Path]:
 
 
 def _matches(folder: Path, pattern: str) -> list[Path]:
-    # Unlike Path.glob, this takes an absolute pattern, and passes over what it may not read.
+    # Unlike Path.glob, this accepts an absolute pattern and skips folders that it may not read.
     return [folder / name for name in sorted(glob.glob(pattern, root_dir=folder))]  # noqa: PTH207
 
 
@@ -155,7 +155,7 @@ def _lines(file: Path) -> list[str]:
 
 
 def _options(file: Path, within: tuple[Path, ...] = ()) -> Iterator[Option]:
-    """In the order that Klipper reads them. configparser would not give their lines."""
+    """The options in the order that Klipper reads them. configparser gives no line numbers."""
     return _parse(file, _lines(file), within)
 
 

@@ -1,4 +1,4 @@
-"""The records of prints, as the Pi keeps them and in words."""
+"""The print records that the Pi keeps, and their description as text."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -13,7 +13,7 @@ class Prints(Versioned, kw_only=True):
     latest: list[Print] = []  # noqa: RUF012 (msgspec copies it)
     """Oldest first."""
     start: float = 0
-    """When the last began by Klipper's clock, which tells it from a new print of the same file."""
+    """When the last print began, by Klipper's clock. It distinguishes two prints of one file."""
 
 
 def listing(records: Sequence[Print]) -> str:

@@ -6,9 +6,10 @@ from firmware_protocol.messages import Alert, State
 from firmware_protocol.wording import checkup_lines
 
 BETWEEN_CHECKUPS = "between-checkups"
-"""The state of a rig whose only source is read during check-ups alone."""
+"""The state between check-ups of a rig whose sensor is read only during them."""
 WANTED_CHECKUPS = 2
-"""In a baseline. With one, the detector cannot tell a day's luck from the printer's nature."""
+"""A baseline should have this many. With one, the detector cannot tell day-to-day variation from
+what is normal for the printer."""
 
 
 def state_lines(rig: str, state: State) -> list[str]:
@@ -20,7 +21,7 @@ def state_lines(rig: str, state: State) -> list[str]:
 
 
 def alert_name(alert: Alert) -> str:
-    """It changes when wear becomes a fault, so whoever heard of the one hears of the other."""
+    """The name changes when wear becomes a fault, so that the owner is notified again."""
     return f"{alert.state} wear" if alert.kind == "wear" else alert.state
 
 
@@ -32,7 +33,7 @@ def alert_line(alert: Alert) -> str:
 
 
 def health_lines(state: State, age_s: float | None) -> list[str]:
-    """`age_s` is that of the latest check-up."""
+    """`age_s` is the age of the latest check-up."""
     lines = []
     if state.checkup is not None:
         lines = [f"check-up:{_ago(age_s)}", *(f"  {line}" for line in checkup_lines(state.checkup))]
@@ -47,7 +48,7 @@ def baseline_line(checkups: int) -> str:
 
 
 def checkup_age_s(state: State) -> float | None:
-    """By the Pi's clock. Not known if that has been set back since."""
+    """The latest check-up's age by the Pi's clock; None if that clock has been set back since."""
     if state.checkup is None or state.at < state.checkup.at - 60:
         return None
     return max(state.at - state.checkup.at, 0)

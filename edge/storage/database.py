@@ -25,11 +25,11 @@ _DISK_FAULTS = {
 
 
 class DiskError(Exception):
-    """Nothing was changed; try later. `RecoveringDatabase.problem` says why."""
+    """The transaction changed nothing and can be retried. `RecoveringDatabase.problem` says why."""
 
 
 class RecoveringDatabase:
-    """Opens on first use. A damaged file is set aside, and its readable rows start a new one."""
+    """Opens on first use. A damaged file is moved aside, and its readable rows start a new one."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class RecoveringDatabase:
     ) -> None:
         self.path = path
         self.problem: str | None = None
-        """Set from a failure until the next write that succeeds."""
+        """The cause of the latest failure, until a write succeeds."""
         self._pragmas = pragmas
         self._tables = tables
         self._on_open = on_open

@@ -1,7 +1,7 @@
 """Alerts and check-ups that the collector has not yet acknowledged, and the state of the alerts.
 
-Both are written in one transaction, so after a crash they agree. All is also held in memory,
-which carries on alone while the disk fails.
+Both are written in one transaction, so they agree after a crash. The state of the alerts is opaque
+here, and is called the notes. Everything is also held in memory, so a failing disk stops nothing.
 """
 
 import logging
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 MOST_ENTRIES = 10_000
 
-# Unlike a write-ahead log, this can still be read when the disk has turned read-only.
+# Unlike a write-ahead log, this journal mode can still be read when the disk has turned read-only.
 _PRAGMAS = "PRAGMA journal_mode = TRUNCATE;"
 _TABLES = {
     "notes": "id INTEGER PRIMARY KEY, notes BLOB",
@@ -86,6 +86,6 @@ class Journal:
                 self.entries[decode(message or b"", JournalEntry).id] = message
 
     def _opened(self, _db: object, repaired: bool) -> None:
-        if repaired:  # Memory may hold what the damage took.
+        if repaired:  # Write everything again, since memory may hold rows that the file lost.
             self._changed |= dict.fromkeys(self.entries)
             self._notes_changed = self.notes is not None

@@ -1,4 +1,4 @@
-"""The daemon's side of storage. The disk is touched only on this one's own thread."""
+"""The daemon's interface to the spool and the journal, which use the disk on their own thread."""
 
 import math
 import threading
@@ -24,7 +24,7 @@ class Outbox:
         self._spool = Spool(folder / "spool.db", max_bytes)
         self._journal = Journal(folder / "journal.db")
         self.notes = self._journal.notes
-        """As last recorded before this start."""
+        """The notes that the previous run saved last."""
         self._uplink = Uplink(self._spool, self._journal, send)
         self._worker = Worker("outbox", self._uplink.attend)
         self._turned_away = 0
@@ -54,9 +54,9 @@ class Outbox:
             self._worker.submit(lambda: self._spool.protect(ranges), _MOST_WAITING)
 
     def record(self, entries: Sequence[JournalEntry], notes: bytes) -> None:
-        """Returns once they are on the disk, unless that fails or hangs: alerts must go on."""
+        """Wait until these are on the disk, but only briefly: a bad disk must not delay alerts."""
         self._worker.submit(lambda: self._journal.add(entries, notes))
-        if entries:  # Notes alone are written soon after, however many come.
+        if entries:  # Without entries there is no wait; the next poll writes the latest notes.
             written = threading.Event()
             self._worker.submit(self._journal.write)
             self._worker.submit(written.set)

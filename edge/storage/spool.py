@@ -17,7 +17,7 @@ from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import MAX_MESSAGE_BYTES, Batch, Range, decode, encode
 
 MOST_IN_MEMORY = 200_000
-"""Samples: half an hour at 100 Hz, in 5 MB."""
+"""In samples. This is half an hour at 100 Hz, and takes 5 MB."""
 RESERVE_BYTES = 64 * 2**20
 """With less than this free, the spool stops growing: the printer's own software needs the disk."""
 _LEAST_BYTES = 2**20
@@ -56,12 +56,12 @@ class Spool:
         self.database = RecoveringDatabase(path, _PRAGMAS, _TABLES, self._opened)
         self._max_bytes = max_bytes
         self._memory: dict[Range, tuple[bytes, float]] = {}
-        """Each batch's message, and when it must be on the disk."""
+        """Each batch's message, and the time by which it must be on the disk."""
         self._in_memory = self._on_disk = 0
         self._lost_on_disk = self._lost_unwritten = 0
         self._to_protect: list[Range] = []
         self._rows: dict[Range, int] = {}
-        """Where the batches are that were lately written or read, and so may be acknowledged."""
+        """The row ids of recently written or read batches, which may soon be acknowledged."""
         self._cursor = self._last_row = 0
         self._counted = False
 
@@ -78,7 +78,7 @@ class Spool:
         return next((due_s for _, due_s in self._memory.values()), math.inf)
 
     def open(self) -> None:
-        """Learn what an earlier run left."""
+        """Open the database, which loads the totals that an earlier run left."""
         with suppress(DiskError), self.database.transaction():
             pass
 
@@ -90,7 +90,7 @@ class Spool:
         return message
 
     def protect(self, ranges: Iterable[Range]) -> None:
-        """Have these dropped only when there are no ordinary samples left to drop."""
+        """Mark these ranges so that a full spool drops them only after all other samples."""
         self._to_protect = [*self._to_protect, *ranges][-_MOST_PROTECTED:]
 
     def write(self, now_s: float) -> None:
@@ -108,7 +108,7 @@ class Spool:
                 self._lost_unwritten += _size(oldest)
 
     def upcoming(self, count: int, sent: Container[Range]) -> dict[Range, bytes]:
-        """The next batches to send, in turn, so that one which is never taken holds up nothing."""
+        """The next batches to send. They take turns, so one that is never stored blocks none."""
         found = {}
         if self._on_disk or not self._counted:
             with suppress(DiskError):
@@ -124,7 +124,7 @@ class Spool:
         self._cursor = 0
 
     def remove(self, ranges: Iterable[Range]) -> None:
-        """Only a batch's exact range removes it."""
+        """Remove acknowledged batches. A range must match a batch exactly."""
         rows = []
         for span in ranges:
             if span in self._memory:
@@ -132,7 +132,7 @@ class Spool:
             elif span in self._rows:
                 rows.append(self._rows.pop(span))
         if rows:
-            with suppress(DiskError):  # They will be sent, and acknowledged, again.
+            with suppress(DiskError):  # If this fails, they are sent and acknowledged again.
                 self._delete(rows, lost=False)
 
     def _forget(self, span: Range) -> None:
@@ -148,7 +148,8 @@ class Spool:
                 db.execute(
                     f"DELETE FROM protected WHERE id <= last_insert_rowid() - {_MOST_PROTECTED}"
                 )
-            # Numbers are not used twice while we run, so a late acknowledgement hits no stranger.
+            # Row ids are never reused in a run, so a late acknowledgement cannot delete another
+            # batch.
             row = max(self._last_row, db.execute("SELECT max(id) FROM batches").fetchone()[0] or 0)
             dropped = 0
             for span, (message, _) in self._memory.items():
@@ -169,7 +170,7 @@ class Spool:
     def _limit(self, db: sqlite3.Connection) -> int:
         if shutil.disk_usage(self.database.path.parent).free >= RESERVE_BYTES:
             return self._max_bytes
-        # A batch is added before others make way for it, so the file must keep room for one.
+        # A batch is inserted before older ones are dropped, so the file must keep room for one.
         as_it_is = _pragma(db, "page_count") * _PAGE_BYTES - MAX_MESSAGE_BYTES
         return min(self._max_bytes, max(as_it_is, _LEAST_BYTES))
 
@@ -238,7 +239,7 @@ def _next_to_drop(db: sqlite3.Connection) -> int | None:
 
 
 def _delete_row(db: sqlite3.Connection, row: int) -> int:
-    """Returns how many samples went."""
+    """Returns how many samples were deleted."""
     found = db.execute(f"SELECT {_SAMPLES} FROM batches WHERE id = ?", (row,)).fetchone()
     db.execute("DELETE FROM batches WHERE id = ?", (row,))
     return int(found[0] or 0) if found else 0

@@ -29,7 +29,7 @@ Contents = TypeVar("Contents", bound=_HasVersion)
 
 
 class StateFile(Generic[Contents]):
-    """While the disk fails, its owner carries on from memory."""
+    """Saves in the background and retries, so that its owner carries on while the disk fails."""
 
     def __init__(self, path: Path, kind: type[Contents]) -> None:
         self._path = path

@@ -9,10 +9,11 @@ from firmware_protocol.messages import Batch, Range, Stored
 from firmware_protocol.topics import Leaf
 
 IN_FLIGHT = 8
-"""Few enough that an alert never queues behind much, and that no broker drops any."""
+"""Batches or entries sent but not yet acknowledged. They are kept few, so that an alert never waits
+long behind them and no broker drops any."""
 RESEND_S = 3.0
 WRITE_AFTER_S = 3.5
-"""From reading a sample to writing it, unless it is acknowledged first."""
+"""A sample is written to the disk this long after it was read, unless it is acknowledged first."""
 _LEAST_WAIT_S = 0.5
 
 
@@ -23,7 +24,7 @@ class Uplink:
         self._send = send
         self._batches: dict[Range, float] = {}
         self._entries: dict[str, float] = {}
-        """Those in flight, and when each was sent."""
+        """The batches and journal entries in flight, and when each was sent."""
         self._answered_at_s = -math.inf
         self._collector_away = False
         self._online = False
@@ -84,6 +85,6 @@ class Uplink:
             del self._batches[span]
         for name in late_entries:
             del self._entries[name]
-            # To the back, so that one which is never taken holds up nothing.
+            # Move it to the back, so that an entry which is never stored blocks no other.
             if name in self._journal.entries:
                 self._journal.entries[name] = self._journal.entries.pop(name)

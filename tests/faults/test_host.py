@@ -1,4 +1,4 @@
-"""The Pi's own disk and clock."""
+"""Faults of the Pi's own disk and clock."""
 
 import pytest
 
@@ -20,7 +20,7 @@ def test_a_corrupt_spool_on_a_full_disk_and_a_jumping_clock_stop_nothing(tmp_pat
         (tmp_path / "next").replace(tmp_path / "offset")
 
     (tmp_path / "sitecustomize.py").write_text(JUMPING_CLOCK)
-    set_clock(-1e8)  # As a Pi boots, with the time at which it was last shut down.
+    set_clock(-1e8)  # A Pi boots with the time at which it was last shut down.
     with small_disk(tmp_path / "card") as disk:
         for name in ("spool.db", "journal.db"):
             (disk.path / name).write_bytes(b"rubbish" * 1000)

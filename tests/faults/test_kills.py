@@ -73,14 +73,14 @@ def test_kill_9_loses_no_alert_no_acknowledged_sample_and_at_most_five_seconds(
 
 
 def _await_commit(site, rng):
-    """The collector is storing a batch, or has just done so."""
+    """Wait until the collector is storing a batch, or has just done so."""
     heard = len(site.listener.on(Leaf.SAMPLES))
     wait_for(lambda: len(site.listener.on(Leaf.SAMPLES)) > heard, "a batch")
     time.sleep(rng.uniform(0, 0.01))
 
 
 def _await_swap(site, model, rng):
-    """The transfer or the trial is under way, or else the file and the record are being written."""
+    """Wait until the transfer or the smoke test is under way, or the model is being saved."""
     heard = len(site.listener.on(Leaf.MANIFEST))
     queue_push(site.rig, model)
     if rng.random() < 0.5:

@@ -43,7 +43,7 @@ def test_rubbish_on_every_topic_harms_neither_end(tmp_path, seed):
         run = site.state.run
 
         sound = {leaf: site.listener.on(leaf)[-1:] for leaf in Leaf}
-        site.listener.connection.close()  # It would take the rubbish for the rig's word.
+        site.listener.connection.close()  # It would mistake the garbage for the rig's messages.
         with Connection(site.broker.settings) as sender:
             for leaf in Leaf:
                 for payload in [*rubbish, *(p for s in sound[leaf] for p in spoilt(s, rng))]:

@@ -23,14 +23,13 @@ def test_a_broker_that_is_late_stalls_and_dies_costs_nothing(tmp_path, seed):
         site.broker.resume()
         assert site.ask(SendTestAlert()).error is None
 
-        # An alert raised into a stalled connection, which then dies with it.
+        # Raise an alert while the connection is stalled, so that it is lost when that dies.
         site.broker.pause()
         site.await_samples(4000)
         site.sensor.silent = True
         site.edge.says("raised: silent")
-        site.edge.process.send_signal(
-            signal.SIGSTOP
-        )  # Held, so that the listener is back before it is.
+        # Pause the daemon, so that the listener reconnects first.
+        site.edge.process.send_signal(signal.SIGSTOP)
         site.broker.kill()
         site.broker.start()
         with Listener(site.broker.settings) as listener:

@@ -26,7 +26,7 @@ def test_each_sensor_fault_is_an_alert_and_recovery_is_automatic(tmp_path, seed)
 
         suffer("wrong-rate", sensor.power_cycle)
         first, last = suffer("unplugged", sensor.unplug, sensor.replug)
-        risky.append((first - 2000, last))  # What the kernel held for the port goes with it.
+        risky.append((first - 2000, last))  # Unplugging also loses what the kernel had buffered.
         assert sensor.path.resolve() != device
         noisy = (lambda: setattr(sensor, "noise", 0.002), lambda: setattr(sensor, "noise", 0))
         first, last = suffer("noisy", *noisy)

@@ -10,7 +10,7 @@ def an_alert(**fields):
 
 
 def a_checkup(**fields):
-    """Tower B's belt is loose."""
+    """A check-up that finds tower B's belt loose."""
     towers = tuple(
         TowerReading(tower=name, resonance_hz=hertz, uncertainty_hz=0.1, change_percent=change)
         for name, hertz, change in (("A", 41.0, 0.0), ("B", 37.6, -6.0), ("C", 42.0, 0.5))

@@ -41,7 +41,8 @@ class Mosquitto:
         self.log = Path(folder) / "test-mosquitto.log"
         self.config = Path(folder) / "test-mosquitto.conf"
         plain = f"listener {self.port} 127.0.0.1\nallow_anonymous true\nset_tcp_nodelay true\n"
-        # Started by root it would turn into the `mosquitto` user, who cannot read a test's files.
+        # When started by root it would switch to the `mosquitto` user, who cannot read a test's
+        # files.
         self.config.write_text(f"user {getpass.getuser()}\n{config or plain}")
         self.process = None
 
@@ -56,7 +57,7 @@ class Mosquitto:
     def _listening(self):
         assert self.process.poll() is None, f"Mosquitto exited:\n{self.log.read_text()}"
         ports = re.findall(r"^listener (\d+)", self.config.read_text(), re.MULTILINE)
-        with socket.socket() as probe:  # They open in order.
+        with socket.socket() as probe:  # Listeners open in order, so probe the last.
             return probe.connect_ex(("127.0.0.1", int(ports[-1]))) == 0
 
     def pause(self):
@@ -83,7 +84,7 @@ class Mosquitto:
 
 
 class Listener:
-    """Keeps every (topic, payload) that it hears, and can publish."""
+    """Keeps every (topic, payload) that it receives, and can publish."""
 
     def __init__(self, broker, *subscriptions):
         self.heard = []

@@ -29,11 +29,11 @@ def chromium():
 
 @contextmanager
 def opened(browser, url, device=DESKTOP, **options):
-    """Also fails if the page asks anything of another server: it must work offline."""
+    """Open a page. It also fails the test if it contacts another server: it must work offline."""
     problems = []
 
     def note(message):
-        # A refused request is the page's to explain, and tests make them on purpose.
+        # Tests cause refused requests on purpose, and the page shows its own message for them.
         if message.type == "error" and "Failed to load resource" not in message.text:
             problems.append(message.text)
 

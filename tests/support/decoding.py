@@ -1,4 +1,4 @@
-"""What must hold of the decoder on any input; shared by its tests and its fuzzer."""
+"""Properties that the decoder must have on any input, shared by its tests and its fuzzer."""
 
 from types import SimpleNamespace
 
@@ -35,7 +35,7 @@ def decode(stream, size=10**9, kind=Decoder):
 
 def check_any_split(stream, size):
     whole = decode(stream)
-    # As text, so that one NaN equals another.
+    # Compare as text, so that one NaN equals another.
     assert repr(decode(stream, size)) == repr(whole)
     assert repr(decode(stream, kind=PacketByPacket)) == repr(whole)
     counters = whole.counters
@@ -45,7 +45,7 @@ def check_any_split(stream, size):
 
 
 def packets_from_script(script):
-    """Turn arbitrary bytes into a stream that is mostly valid, which chance alone never gives."""
+    """Turn arbitrary bytes into a mostly valid stream, which random bytes would never be."""
     stream = bytearray()
     kinds = [0x51, 0x52, 0x53, 0x54]
     for step in script:

@@ -12,7 +12,7 @@ from websockets.sync.client import connect
 
 from tests.support.waiting import wait_for
 
-# With no names to look up, it can reach only the test's own address.
+# With name resolution off, Firefox can reach only the test's own address.
 _PREFERENCES = 'user_pref("network.dns.disabled", true);\nuser_pref("network.proxy.type", 0);\n'
 
 
@@ -64,7 +64,7 @@ class Firefox:
         )
 
     def drag(self, box, start, stop):
-        """Between two shares of the box's width."""
+        """Drag between two fractions of the box's width."""
         y = round(box["y"] + box["height"] / 2)
         first, last = (
             {"type": "pointerMove", "x": round(box["x"] + share * box["width"]), "y": y}
@@ -91,7 +91,7 @@ def _find(selector, text):
 
 @contextmanager
 def firefox(folder):
-    """Fails on any script error in its pages."""
+    """Start Firefox. Any script error in its pages fails the test."""
     program = shutil.which("firefox-esr") or shutil.which("firefox")
     if program is None:
         pytest.skip("needs Firefox: apt install firefox-esr")

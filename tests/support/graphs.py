@@ -1,4 +1,4 @@
-"""Tiny model files, sound and unsound, for testing how models reach a rig."""
+"""Tiny model files, both good and faulty, for testing how models reach a rig."""
 
 import functools
 import subprocess
@@ -12,7 +12,7 @@ import pytest
 from firmware_protocol.channels import CHANNELS, UNITS
 from firmware_protocol.model_file import CARD_KEY, IR_VERSION, OPSET, ModelCard, Thresholds
 
-# `level` is zero for a still sensor, and `wild` is 1 only beyond anything that a trial feeds it.
+# `level` is zero for a still sensor. `wild` is 1 only for inputs larger than the smoke test's.
 _GRAPH = """
 <ir_version: {ir}, opset_import: ["" : {opset}]>
 tiny (float[n, 12, 45] window) => (float[n, 2] probabilities, float[n] familiarity)
@@ -31,7 +31,7 @@ tiny (float[n, 12, 45] window) => (float[n, 2] probabilities, float[n] familiari
     {familiarity}
 }}
 """
-# The lowest integer over -1 overflows, which x86 answers with SIGFPE.
+# Dividing the lowest integer by -1 overflows, which raises SIGFPE on x86.
 _OVERFLOW = """
     twice = Mul({trigger}, two)
     divisor = Sub(one, twice)
@@ -49,11 +49,11 @@ FAMILIARITY = {
     "fails-when-wild": "familiarity = Gather(table, wild)",
 }
 WILD_COUNT = 30000
-"""A magnetic field that sets off the `when-wild` models."""
+"""A magnetic reading large enough to trigger the `when-wild` models."""
 
 
 def tiny_model(kind="sound", *, says="normal", name=0, ir=IR_VERSION, padding=0):
-    """It calls everything `normal`, or everything `JB-1`. Each `name` makes another file."""
+    """A model that gives the state `says` for every window. Each `name` makes a different file."""
     logits = "9, 0" if says == "normal" else "0, 9"
     text = _GRAPH.format(logits=logits, ir=ir, opset=OPSET, familiarity=FAMILIARITY[kind])
     model = onnx.parser.parse_model(text)

@@ -1,4 +1,4 @@
-"""What a rig might have told its workspace, written straight into the store."""
+"""A rig's history of messages, written straight into the workspace's store."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""Small made-up windows for the learning tests: each state hums at its own pitch, in noise."""
+"""Small synthetic windows for the learning tests: each state is a tone of its own, in noise."""
 
 import numpy as np
 

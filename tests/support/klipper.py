@@ -48,7 +48,8 @@ class Klipper:
         self.pauses = self.cancels = 0
         self.shaper_hz, self._queued, self._depth = (38.6, 45.0), [], []
         self.notify = self.mover = lambda _: None
-        """Given each message for all clients; and at each M400, the lines since the last."""
+        """Callbacks: `notify` gets each message for all clients, and at each M400 `mover` gets the
+        lines since the previous one."""
         self.load_macros(macros)
         self.homing_error = None
         self.eventtime, self.height_mm = 1000.0, 0.0
@@ -166,7 +167,7 @@ def moonraker_answer(klipper, payload):
 
 
 class MoonrakerServer:
-    """Its WebSocket, on loopback. `on_moves` is given G-code that moves, and ends it at once."""
+    """Moonraker's WebSocket, on loopback. `on_moves` gets G-code that moves, which ends at once."""
 
     def __init__(self, klipper, api_key=None, on_moves=None):
         self._klipper, self._api_key, self._on_moves = klipper, api_key, on_moves
@@ -181,12 +182,12 @@ class MoonrakerServer:
                 client.send(text)
 
     def stream(self, rows):
-        """In Klipper's batches of a tenth of a second."""
+        """Send accelerometer rows in batches of a tenth of a second, as Klipper does."""
         for first in range(0, len(rows), 320):
             self._batches.put(rows[first : first + 320].tolist())
 
     def _bridge(self, client):
-        """Klipper's own API, with one chip: [adxl345 head]. Between streams its time stands."""
+        """Klipper's own API, with one chip: [adxl345 head]. Its clock stops between streams."""
         with suppress(ConnectionClosed):
             request = json.loads(client.recv())
             asked = (request["method"], request["params"]["sensor"])
@@ -253,7 +254,7 @@ class _File:
 
 
 class Bench:
-    """The integration and a printer, with the network, the disk and the clock in a test's hands."""
+    """The integration and a fake printer, with the network, disk and clock under test control."""
 
     def __init__(self, state="standby", macros="", **settings):
         self.klipper, self.file = Klipper(macros), _File()
@@ -315,7 +316,7 @@ def write_printer_cfg(root, serial, more=""):
 
 
 def plug(root, number, *names):
-    """Make ttyUSB`number` under `root`, with udev's links. Returns its name by socket."""
+    """Make ttyUSB`number` under `root`, with udev's links. Returns its by-path name."""
     by_path = f"/dev/serial/by-path/platform-usb-0:1.{number}:1.0-port0"
     for name in (by_path, *names):
         (link := root / name[1:]).parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Klipper's G-code macros and the few commands that rigwatch's use, for the stand-in."""
+"""G-code macros for the fake Klipper, with the few commands that rigwatch's macros use."""
 
 import ast
 import configparser
@@ -16,7 +16,7 @@ def _refuse(message):
 
 
 class Macros:
-    """`klipper` runs the lines that these give."""
+    """Expands macros, and has `klipper` run the resulting lines."""
 
     def __init__(self, klipper, text):
         parser = configparser.RawConfigParser(inline_comment_prefixes=(";", "#"))

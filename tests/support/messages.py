@@ -35,7 +35,7 @@ EXAMPLES = (
 
 
 def read_and_use(payload, kind):
-    """It is refused in one short line, or it survives a round trip and can be acted on."""
+    """Check that a payload is refused in one short line, or survives a round trip and is usable."""
     try:
         message = m.decode(payload, kind)
     except RigwatchError as refusal:

@@ -32,7 +32,7 @@ def print_counts(state, day, printer=1, severity=1.0, gcode=None, seconds=90):
 
 
 def stretch(state, day, label="", counts=checkup_counts, flags=None, **how):
-    """Labelled truly, unless `label` says otherwise."""
+    """A stretch with its true label, unless `label` gives another."""
     samples = to_units(counts(state, day, **how))
     return monitor.Stretch(f"day-{day}", 0, samples, state if label == "" else label, **flags or {})
 
@@ -67,7 +67,7 @@ def collect(rig, counts, day, label=None):
 
 
 def accepted(rig):
-    """The rig takes the model that is on its way."""
+    """Act as if the rig had accepted the model that is being pushed."""
     push = replace(rig.models.pushes()[0], status="accepted")
     rig.models.update_push(push)
     rig.journal.set_state(a_state(model=push.version))

@@ -72,7 +72,7 @@ class Process:
 
 
 class EdgeProcess(Process):
-    """`rigwatch-edge run` with a copy of `config`, if given, and `tables` laid over it."""
+    """`rigwatch-edge run` with a copy of `config`, if given, updated with `tables`."""
 
     def __init__(self, folder, port, config=None, *, clock_speed=1, env=None, **tables):
         folder = Path(folder)
@@ -84,7 +84,7 @@ class EdgeProcess(Process):
         super().__init__(folder / "edge.log", "edge", "run", "--config", self.config, env=env)
 
     def enrol(self, config):
-        """Takes effect at the next start."""
+        """Replace the config, which takes effect at the next start."""
         settings = tomllib.loads(Path(config).read_text()) if config else {}
         for name, value in self._tables.items():
             settings[name] = settings.get(name, {}) | value if isinstance(value, dict) else value
@@ -110,7 +110,7 @@ class Wire:
 
     @property
     def baud(self):
-        """As termios names it."""
+        """The port's baud rate, as a termios constant."""
         return termios.tcgetattr(self._slave)[4]
 
     def play(self, data):
@@ -146,7 +146,7 @@ def edge_command(*arguments):
 
 
 def edge_error(*arguments):
-    """The one line of a command that must fail."""
+    """Run a command that must fail, and return its one line of error."""
     status, printed = edge_command(*arguments)
     assert status == 1 and len(printed.splitlines()) == 1, printed
     return printed

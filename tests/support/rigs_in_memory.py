@@ -9,7 +9,7 @@ from firmware_protocol.channels import CHANNELS
 from tests.support.watching import EPOCH, ZIGZAG, checkup, feed, only, simulate
 
 BRISK = f"M204 S4000\n{ZIGZAG}".replace("F4200", "F7200")
-"""Infill at a pace that loads every rod both ways."""
+"""Infill that is fast enough to load every rod in both directions."""
 
 factory = functools.cache(Model.factory)
 
@@ -38,14 +38,14 @@ def printing(state="normal", seconds=60, severity=1.0):
 
 
 def run_checkup(pipeline, samples, recording="checkup", rate_hz=100):
-    """Its one result, and the alerts that changed."""
+    """Returns the check-up's one result, and the alerts that changed."""
     events = feed(pipeline, samples, recording, rate_hz=rate_hz) + pipeline.finish()
     (result,) = only(Checkup, events)
     return result, only(Alert, events)
 
 
 def feed_with_gaps(pipeline, samples, lost):
-    """As the daemon does when these samples are lost: each gap starts a recording."""
+    """Feed samples as the daemon does when `lost` are missing: each gap starts a recording."""
     events = []
     for first, stop in zip([0, *np.add(lost, 1)], [*lost, len(samples)], strict=True):
         now = EPOCH + stop / 100

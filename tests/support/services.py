@@ -8,7 +8,7 @@ from trainer.enrolment.enrol import initialise
 
 
 def enrol_with_own_broker(root):
-    """As an owner does it. Returns the broker, not yet started."""
+    """Run `rigwatch init` as an owner would. Returns the broker, not yet started."""
     port = free_port()
     initialise(root, pi=f"127.0.0.1:{port}")
     return Mosquitto(root / "broker", (root / "broker/mosquitto.conf").read_text(), port)

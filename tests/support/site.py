@@ -1,7 +1,7 @@
-"""A whole installation in real processes, and the books to check it by.
+"""A whole installation in real processes, with checks that no sample or alert is lost.
 
 Mosquitto, `rigwatch serve` and `rigwatch-edge run` are each a process; the simulated sensor and a
-listener that hears every message are threads of the test.
+listener that receives every message are threads of the test.
 """
 
 import secrets
@@ -127,7 +127,7 @@ class Site:
 
     @property
     def alerts(self):
-        """Every change that people were told of."""
+        """Every alert change that was published."""
         return self.listener.on(Leaf.ALERT, Alert)
 
     def await_samples(self, more):
@@ -138,7 +138,7 @@ class Site:
         """For each sample that the sensor sent, how many times the workspace holds it.
 
         Fails if the workspace holds anything that the sensor did not send, in that order. With
-        `noisy`, one in a hundred recordings may: an 8-bit checksum misses some double hits.
+        `noisy`, one in a hundred recordings may: an 8-bit checksum misses some two-byte errors.
         """
         spans = self.rig.samples.spans()
         sent = to_units(self.sensor.samples)
@@ -155,7 +155,7 @@ class Site:
         return times
 
     def settle(self, timeout=60, noisy=False):
-        """Silence the sensor, wait until all is collected, and check that the books balance."""
+        """Silence the sensor, wait until all is collected, and check that nothing was lost."""
         self.sensor.silent = True
         last = to_units(self.sensor.samples[-1:]).tobytes()
 
@@ -178,7 +178,7 @@ class Site:
         return times
 
     def _alerts_agree(self):
-        """The workspace has each alert once, as people last heard of it."""
+        """Whether the workspace has each alert once, in its last published revision."""
         kept = self.rig.journal.alerts()
         assert len({alert.id for alert in kept}) == len(kept)
         by_id = {alert.id: alert for alert in kept}

@@ -1,4 +1,4 @@
-"""A rig on the broker that is no process: the real pipeline, fed and timed by the test."""
+"""A fake rig on the broker. It runs the real pipeline in the test's process, on the test's clock."""
 
 import threading
 import time
@@ -48,7 +48,7 @@ class StandIn:
         wait_for(lambda: self.rig.journal.last_contact().online == online)
 
     def hold(self, *alerts):
-        """As if it had raised these."""
+        """Act as if the rig had raised these alerts."""
         ledger = SavedAlerts(raised={f"part {component(alert.state)}": alert for alert in alerts})
         self.pipeline = Pipeline(snapshot=msgspec.json.encode(ledger))
         self.report()
@@ -61,7 +61,7 @@ class StandIn:
         self.report()
 
     def report(self, **fields):
-        """Returns once the workspace has heard it."""
+        """Publish a state, and return once the workspace has received it."""
         self._fields |= fields
         at = self._tell([])
         wait_for(lambda: (state := self.rig.journal.last_contact().state) and state.at >= at)

@@ -27,7 +27,7 @@ def loose(state, severity=1.0):
 
 
 def simulate(gcode, state="normal", *, day=0, printer=1, severity=1.0, seconds=None, rate_hz=100):
-    """The G-code once, or looped for `seconds`."""
+    """Simulate the G-code once, or in a loop for `seconds`."""
     machine = Printer.draw(printer) if isinstance(printer, int) else printer
     simulation = Simulation(
         machine,
@@ -53,7 +53,7 @@ def build(stretches, rate_hz=100, **options):
 
 @functools.cache
 def built_from(*states):
-    """One check-up of each state, each on a day of its own."""
+    """A model built from one check-up of each state, each on a day of its own."""
     return build([Stretch(s, 0, checkup(s, day=500 + n), s) for n, s in enumerate(states)])
 
 
@@ -63,7 +63,7 @@ def model_of(*states):
 
 
 def feed(watcher, samples, recording="run", start=0, rate_hz=100):
-    """Through a pipeline, or a new one with this model. An event's time is EPOCH + its second."""
+    """Feed a pipeline, or a new one with this model. An event's time is EPOCH plus its second."""
     pipeline = watcher if isinstance(watcher, Pipeline) else Pipeline(watcher)
     now = EPOCH + (start + len(samples)) / rate_hz
     return pipeline.feed(recording, start, samples, CHANNELS, rate_hz, now)

@@ -58,7 +58,7 @@ class Cli:
         self.workspace = workspace
 
     def attempt(self, *arguments, typed=""):
-        """The exit status, standard output and standard error."""
+        """Returns the exit status, standard output and standard error."""
         out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in "12")
         argv = ["rigwatch", "-w", str(self.workspace), *map(str, arguments)]
         with (
@@ -87,7 +87,7 @@ class Cli:
         return [json.loads(line) for line in self(*arguments, "--json").splitlines()]
 
     def error(self, *arguments):
-        """The one line of a command that must fail."""
+        """Run a command that must fail, and return its one line of error."""
         status, _, err = self.attempt(*arguments)
         assert status == 1 and len(err.splitlines()) == 1, (status, err)
         return err
