@@ -127,7 +127,7 @@ def checkup_gcode(geometry: Geometry, limits: Limits | None = None) -> str:
         SAVE_STATE,
         SAVE_MACRO,
         "M220 B",
-        *set_up(f"{min(geometry.height_mm / 2, HEIGHT_MM):.3f}", f"{speed_mm_s * 60:.0f}"),
+        *setup_gcode(f"{min(geometry.height_mm / 2, HEIGHT_MM):.3f}", f"{speed_mm_s * 60:.0f}"),
         shaper_gcode(0, 0),
         *checkup_moves(speed_mm_s),
         "M400",
@@ -139,7 +139,7 @@ def checkup_gcode(geometry: Geometry, limits: Limits | None = None) -> str:
     return "\n".join(lines) + "\n"
 
 
-def set_up(height_mm: str, feed_mm_min: str) -> list[str]:
+def setup_gcode(height_mm: str, feed_mm_min: str) -> list[str]:
     """G-code that homes and moves to where the check-up runs.
 
     The arguments are text, so that a Klipper macro can pass template expressions.
@@ -165,10 +165,10 @@ def checkup_moves(speed_mm_s: float = STROKE_SPEED_MM_S) -> list[str]:
 
     It needs input shaping off and a `minimum_cruise_ratio` of zero.
     """
-    return in_order(stroke_pattern(min(speed_mm_s, STROKE_SPEED_MM_S)), sweep)
+    return in_checkup_order(stroke_pattern(min(speed_mm_s, STROKE_SPEED_MM_S)), sweep)
 
 
-def in_order(pattern: list[str], sweep_of: Callable[[str], list[str]]) -> list[str]:
+def in_checkup_order(pattern: list[str], sweep_of: Callable[[str], list[str]]) -> list[str]:
     """Put stroke patterns and sweeps in the check-up's order, given the G-code of each."""
     lines = [_dwell(SETTLE_S), *pattern]
     for tower in SWEPT_TOWERS:
@@ -189,12 +189,12 @@ def sweep(tower: str) -> list[str]:
     angle_deg = TOWER_ANGLES_DEG[tower]
     slow, fast = _DRIFT_MM_S, _DRIFT_MM_S + 2 * SWEEP_SPEED_MM_S
     halves_s = [0.5 / hertz for hertz in sweep_cycles_hz() for _ in range(2)][::-1]
-    place_mm, sign = 0.0, 1
+    position_mm, sign = 0.0, 1
 
     def go(length_mm: float, speed_mm_s: float) -> str:
-        nonlocal place_mm
-        place_mm += sign * length_mm
-        return f"{_move(angle_deg, place_mm)} F{speed_mm_s * 60:.1f}"
+        nonlocal position_mm
+        position_mm += sign * length_mm
+        return f"{_move(angle_deg, position_mm)} F{speed_mm_s * 60:.1f}"
 
     def slowly_from_or_to_rest(seconds: float, acceleration: float) -> str:
         return go(slow * (seconds - slow / (2 * acceleration)), slow)
@@ -208,7 +208,7 @@ def sweep(tower: str) -> list[str]:
             f"M204 S{acceleration:.2f}",
             go((slow + fast) * cycle_s / 3 + fast * cycle_s / 6, fast),
         ]
-        if sign * place_mm < _DRIFT_REACH_MM or not halves_s:
+        if sign * position_mm < _DRIFT_REACH_MM or not halves_s:
             lines.append(go(slow * cycle_s / 6, slow))
             continue
         # Turning round takes an extra half cycle, which keeps the phase of the acceleration.
@@ -218,7 +218,7 @@ def sweep(tower: str) -> list[str]:
         lines.append(slowly_from_or_to_rest(each_way_s, acceleration))
     lines.append(f"M204 S{GENTLE_MM_S2}")
     lines.append(slowly_from_or_to_rest(sum(halves_s) + (PAUSE_S - _RETURN_S) / 2, GENTLE_MM_S2))
-    speed = abs(place_mm) / _RETURN_S
+    speed = abs(position_mm) / _RETURN_S
     rest_s = (PAUSE_S - _RETURN_S) / 2 - speed / GENTLE_MM_S2
     return [*lines, _dwell(rest_s / 2), f"G1 X0 Y0 F{speed * 60:.1f}", _dwell(rest_s / 2)]
 

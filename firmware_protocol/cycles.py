@@ -172,13 +172,13 @@ class Cycles:
         clock_s = None if clocks == NO_TIME * stop else seconds_of_day(bytes(clocks))
         for start, channels, after_gap in reversed(self.starts):
             begin = end - (stop - start) * len(channels)
-            own_s = None if clock_s is None else clock_s[start:stop]
+            run_clock_s = None if clock_s is None else clock_s[start:stop]
             if clock_s is not None and clocks.startswith(
                 NO_TIME * (stop - start), start * _CLOCK_BYTES
             ):
-                own_s = None
+                run_clock_s = None
             runs.append(
-                Run(counts[begin:end].reshape(stop - start, -1), channels, after_gap, own_s)
+                Run(counts[begin:end].reshape(stop - start, -1), channels, after_gap, run_clock_s)
             )
             stop, end = start, begin
         self.words, self.clocks, self.starts = bytearray(), bytearray(), []

@@ -36,7 +36,7 @@ _NO_CLOCK = int.from_bytes(NO_TIME, "little")
 _CHECK = np.array([1] * (PACKET_BYTES - 1) + [255], np.uint8)
 # Blocks start small after damage, so that a noisy stream is not checked over and over.
 _SMALLEST_BLOCK_PACKETS, _LARGEST_BLOCK_PACKETS = 256, 16384
-_MOST_PACKETS_BETWEEN_SAMPLES = 64
+_MAX_PACKETS_BETWEEN_SAMPLES = 64
 
 
 class Decoder:
@@ -103,7 +103,7 @@ class Decoder:
                 taken = self._take_lossy(data, at, kinds)
             self.counters.packets += taken
             at += taken * PACKET_BYTES
-            if tried - taken > _MOST_PACKETS_BETWEEN_SAMPLES or not taken:
+            if tried - taken > _MAX_PACKETS_BETWEEN_SAMPLES or not taken:
                 self._block = _SMALLEST_BLOCK_PACKETS
                 break
             if len(kinds) < self._block:
@@ -135,10 +135,10 @@ class Decoder:
         # the packets in each, and `clock_back`.
         rows: list[int] = []
         gaps, samples = [], 0
-        for between, alike in groupby(kinds.split(layout)[:-1]):
-            if len(between) > _MOST_PACKETS_BETWEEN_SAMPLES:
+        for between, repeats in groupby(kinds.split(layout)[:-1]):
+            if len(between) > _MAX_PACKETS_BETWEEN_SAMPLES:
                 break
-            left = len(list(alike))
+            left = len(list(repeats))
             while left and (step := transition(layout, pattern, between)):
                 after_gap, dropped, next_pattern, clock_back = step
                 count = 1 if after_gap or next_pattern != pattern else left

@@ -16,7 +16,7 @@ RATE_HZ = 3200
 CSV_HEADER = b"#time,accel_x,accel_y,accel_z\n"
 STEP_MM_S2 = 2 * 1000 * GRAVITY * np.array([0.003774, 0.003774, 0.003906])
 """Two of Klipper's counts, since the chip's lowest bit is always zero at this rate."""
-MOST_STEPS = 2048
+MAX_STEPS = 2048
 NOISE_G_PER_ROOT_HZ = np.array([290e-6, 290e-6, 430e-6])
 _TICKS_BEHIND = 3
 
@@ -58,13 +58,13 @@ class AccelerometerSimulation(PrinterRun):
             block = rows[start : start + BLOCK_TICKS]
             numbers = self._samples + np.arange(len(block))
             self._samples += len(block)
-            felt = (self._gain * self._felt(numbers)[:, None]).sum(axis=2) + self._bias
-            felt += self._noise * self._sensor_rng.standard_normal(felt.shape)
+            sensed = (self._gain * self._specific_force(numbers)[:, None]).sum(axis=2) + self._bias
+            sensed += self._noise * self._sensor_rng.standard_normal(sensed.shape)
             block[:, 0] = numbers * self.period_s
-            block[:, 1:] = STEP_MM_S2 * np.rint(felt / STEP_MM_S2).clip(-MOST_STEPS, MOST_STEPS - 1)
+            block[:, 1:] = STEP_MM_S2 * np.rint(sensed / STEP_MM_S2).clip(-MAX_STEPS, MAX_STEPS - 1)
         return rows
 
-    def _felt(self, numbers: NDArray[np.integer]) -> Float64Array:
+    def _specific_force(self, numbers: NDArray[np.integer]) -> Float64Array:
         """The specific force at these samples, by cubic interpolation of the four nearest ticks."""
         ticks, remainder = np.divmod(numbers * TICKS_PER_S, RATE_HZ)
         first, more = self._ticks - len(self._recent), int(ticks[-1]) + _TICKS_BEHIND - self._ticks

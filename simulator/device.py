@@ -58,7 +58,7 @@ class Sensor:
         self._saved = dict(_FACTORY)
         if saved_rate_hz is not None:
             self._saved = _registers(saved_rate_hz, commands.bandwidth_for(saved_rate_hz))
-        self._owed_s = 0.0
+        self._leftover_s = 0.0
         self.power_cycle()
 
     @property
@@ -80,12 +80,12 @@ class Sensor:
 
     def write(self, data: bytes) -> None:
         for command in self._parser.feed(data):
-            self._obey(command)
+            self._execute(command)
 
     def advance(self, seconds: float) -> tuple[bytes, Counts]:
         """Returns the bytes sent in this time, and the same samples with all twelve channels."""
         self._unlocked_s -= seconds
-        due, self._owed_s = divmod(self._owed_s + seconds, self._simulation.period_s)
+        due, self._leftover_s = divmod(self._leftover_s + seconds, self._simulation.period_s)
         counts = self._simulation.read(int(due))
         replies, self._replies = self._replies, b""
         content = self._active[Register.CONTENT]
@@ -95,7 +95,7 @@ class Sensor:
         columns = np.isin(CHANNELS, channels)
         return replies + encode_samples(counts[:, columns], channels), counts
 
-    def _obey(self, command: SensorCommand) -> None:
+    def _execute(self, command: SensorCommand) -> None:
         register, value = command
         if command == commands.UNLOCK:
             self._unlocked_s = commands.UNLOCKED_FOR_S

@@ -35,35 +35,35 @@ def run(rig: Record, commands: Rows, loads: Rows, motion: Rows) -> None:
         store(rig.commanded, position)
         force, moment = vector(loads[tick]["force"]), vector(loads[tick]["moment"])
         for tower in range(3):
-            _place(rig, tower, position)
+            _update_geometry(rig, tower, position)
             slip, friction = row(rig.joint_slip, tower), rig.joint_friction[tower]
             force = add(force, slip, 2 * friction / rig.rod_length)
             moment = add(moment, cross(row(rig.direction, tower), slip), friction)
 
         table = vector(loads[tick]["table"])
         # Motion is measured relative to the table, whose own acceleration then acts like gravity.
-        falling = add((0.0, 0.0, -GRAVITY), table, -1.0)
+        gravity = add((0.0, 0.0, -GRAVITY), table, -1.0)
         velocity, spin = vector(rig.velocity), vector(rig.spin)
         for _ in range(int(rig.steps)):
-            _step(rig, path_velocity, force, moment, falling)
+            _step(rig, path_velocity, force, moment, gravity)
         acceleration = scale(add(vector(rig.velocity), velocity, -1.0), per_tick)
         angular = scale(add(vector(rig.spin), spin, -1.0), per_tick)
 
-        felt = add(add(acceleration, table), cross(angular, vector(rig.sensor_arm)))
+        sensed = add(add(acceleration, table), cross(angular, vector(rig.sensor_arm)))
         tilt = add(vector(rig.tilt), _rocking(vector(rig.sway)), rig.frame_rocking)
         # Use the mean over the tick, as for the acceleration, so that the two are in phase.
         spin = scale(add(spin, vector(rig.spin)), 0.5)
         spin = add(spin, _rocking(vector(rig.sway_velocity)), rig.frame_rocking)
         if rig.mount_omega[0]:
-            felt = _through_mount(rig, felt)
+            sensed = _through_mount(rig, sensed)
             spin = add(spin, _rocking(vector(rig.mount_velocity)), rig.mount_rocking)
-        store(motion[tick]["specific_force"], add(felt, (-tilt[1], tilt[0], 1.0), GRAVITY))
+        store(motion[tick]["specific_force"], add(sensed, (-tilt[1], tilt[0], 1.0), GRAVITY))
         store(motion[tick]["spin"], spin)
         store(motion[tick]["tilt"], tilt)
 
 
 @compiled
-def _place(rig: Record, tower: int, position: Vector) -> None:
+def _update_geometry(rig: Record, tower: int, position: Vector) -> None:
     """Update what changes slowly: a tower's nominal geometry, its errors there, and its faults."""
     x, y = rig.towers[tower, 0] - position[0], rig.towers[tower, 1] - position[1]
     rise = math.sqrt(rig.rod_length**2 - x * x - y * y)
@@ -88,12 +88,12 @@ def _place(rig: Record, tower: int, position: Vector) -> None:
     rig.tooth_error[tower] = _look_up(rig.tooth_ripple, tower, height * rig.rail_points_per_m)
     rocking = _look_up(rig.rail_waviness, tower, height * rig.rail_points_per_m)
 
-    eased = rig.tick_s * (1 / ONSET_S)
-    rig.strain[tower] += (rig.wanted_strain[tower] - rig.strain[tower]) * eased
-    rig.friction[tower] += (rig.wanted_friction[tower] - rig.friction[tower]) * eased
+    onset_step = rig.tick_s * (1 / ONSET_S)
+    rig.strain[tower] += (rig.wanted_strain[tower] - rig.strain[tower]) * onset_step
+    rig.friction[tower] += (rig.wanted_friction[tower] - rig.friction[tower]) * onset_step
     for rod in range(2 * tower, 2 * tower + 2):
-        rig.play[rod] += (rig.wanted_play[rod] - rig.play[rod]) * eased
-        rig.weight[rod] += (rig.wanted_weight[rod] + 1e-15 - rig.weight[rod]) * eased
+        rig.play[rod] += (rig.wanted_play[rod] - rig.play[rod]) * onset_step
+        rig.weight[rod] += (rig.wanted_weight[rod] + 1e-15 - rig.weight[rod]) * onset_step
         if rig.preloaded[rod]:
             climbed = rig.preloaded[rod] + rig.preload_ramp * rig.play[rod] / 2
             rig.preloaded_share[rod] = rig.preloaded[rod] / climbed
@@ -104,7 +104,7 @@ def _place(rig: Record, tower: int, position: Vector) -> None:
 
 @compiled
 def _step(
-    rig: Record, path_velocity: Vector, force: Vector, moment: Vector, falling: Vector
+    rig: Record, path_velocity: Vector, force: Vector, moment: Vector, gravity: Vector
 ) -> None:
     """Semi-implicit Euler: forces change the velocities, and the new velocities the positions."""
     dt = rig.dt
@@ -123,20 +123,20 @@ def _step(
             moment = add(moment, lever, tension)
             pull += tension
         force = add(force, direction, pull)
-        _drive(rig, tower, pull * direction[2], falling[2])
+        _drive(rig, tower, pull * direction[2], gravity[2])
 
-    _sway(rig, force, falling)
+    _sway(rig, force, gravity)
     sideways = rig.per_platform_kg
     if rig.hotend_play:
-        rattling = _rattle(rig, falling)
+        rattling = _hotend_force(rig, gravity)
         force, moment = add(force, rattling), add(moment, cross(vector(rig.hotend_arm), rattling))
         sideways = rig.per_holder_kg
     acceleration = (force[0] * sideways, force[1] * sideways, force[2] * rig.per_platform_kg)
-    velocity = add(vector(rig.velocity), add(acceleration, falling), dt)
+    velocity = add(vector(rig.velocity), add(acceleration, gravity), dt)
     store(rig.velocity, velocity)
     store(rig.shift, add(shift, add(velocity, path_velocity, -1.0), dt))
     for axis in range(3):
-        rig.spin[axis] += moment[axis] * rig.turning_ease[axis] * dt
+        rig.spin[axis] += moment[axis] * rig.per_inertia[axis] * dt
         rig.tilt[axis] += rig.spin[axis] * dt
 
 
@@ -145,28 +145,28 @@ def _rod_tension(rig: Record, rod: int, stretch: float, rate: float) -> float:
     """The tension in a rod. Until its joints' play is taken up, it is at most the preload."""
     loaded, play = stretch + rig.rod_damping_s * rate, rig.play[rod]
     size, preloaded = abs(loaded), rig.preloaded[rod]
-    size = min(size * rig.preloaded_share[rod], preloaded) + _seated(
+    size = min(size * rig.preloaded_share[rod], preloaded) + _bearing_stretch(
         size - preloaded - play / 2, rig.seating_share * play
     )
     return float(rig.rod_stiffness[rod] * math.copysign(size, loaded) + rig.grease * rate)
 
 
 @compiled
-def _drive(rig: Record, tower: int, rod_pull: float, falling: float) -> None:
+def _drive(rig: Record, tower: int, rod_pull: float, gravity: float) -> None:
     """Step a tower's rotor, on its magnetic spring, and its carriage, between two belt spans."""
     dt, climb, speed = rig.dt, rig.commanded_climb[tower], rig.carriage_speed[tower]
     lead = rig.carriage[tower] - rig.rotor[tower] - rig.tooth_error[tower]
     lead += rig.belt_damping_s * (speed - rig.rotor_speed[tower])
     strain, toe = rig.strain[tower], rig.belt_toe[tower]
     lift = rig.belt_modulus[tower] * (
-        _seated(strain - lead * rig.per_upper_span[tower], toe)
-        - _seated(strain + lead * rig.per_lower_span[tower], toe)
+        _bearing_stretch(strain - lead * rig.per_upper_span[tower], toe)
+        - _bearing_stretch(strain + lead * rig.per_lower_span[tower], toe)
     )
     # Dahl's friction: a lossy spring over a short travel, and constant beyond it.
     grip, travel = rig.rail_grip[tower], clip(speed * dt * rig.per_rail_presliding, -1.0, 1.0)
     rig.rail_grip[tower] = grip + travel - abs(travel) * grip
     friction = rig.rail_grip[tower] * rig.friction[tower] + rig.rail_damping * speed
-    speed += ((lift - rod_pull - friction) * rig.per_carriage_kg + falling) * dt
+    speed += ((lift - rod_pull - friction) * rig.per_carriage_kg + gravity) * dt
     rig.carriage_speed[tower] = speed
     rig.carriage[tower] += (speed - climb) * dt
 
@@ -177,25 +177,25 @@ def _drive(rig: Record, tower: int, rod_pull: float, falling: float) -> None:
 
 
 @compiled
-def _seated(stretch: float, toe: float) -> float:
+def _bearing_stretch(stretch: float, toe: float) -> float:
     """The part of a stretch that bears load: none below zero, and a soft toe region above it."""
     stretch = max(stretch, 0.0)
     return stretch * stretch / (stretch + toe)
 
 
 @compiled
-def _sway(rig: Record, force: Vector, falling: Vector) -> None:
+def _sway(rig: Record, force: Vector, gravity: Vector) -> None:
     """The frame recoils from the force on the platform."""
     for axis in range(2):
         omega = rig.frame_omega[axis]
         spring = omega * rig.sway[axis] + 2 * rig.frame_damping_ratio * rig.sway_velocity[axis]
-        swaying = falling[axis] - force[axis] * rig.per_frame_kg - omega * spring
+        swaying = gravity[axis] - force[axis] * rig.per_frame_kg - omega * spring
         rig.sway_velocity[axis] += swaying * rig.dt
         rig.sway[axis] += (rig.sway_velocity[axis] + 1e-15) * rig.dt
 
 
 @compiled
-def _rattle(rig: Record, falling: Vector) -> Vector:
+def _hotend_force(rig: Record, gravity: Vector) -> Vector:
     """The force from a loose hotend, which is held weakly until it hits the side of its holder."""
     holder = add(vector(rig.velocity), cross(vector(rig.spin), vector(rig.hotend_arm)))
     slip = (rig.hotend_velocity[0] - holder[0], rig.hotend_velocity[1] - holder[1], 0.0)
@@ -204,7 +204,7 @@ def _rattle(rig: Record, falling: Vector) -> Vector:
     touching = max(1 - rig.hotend_play / (2 * math.sqrt(dot(gap, gap)) + 1e-12), 0.0)
     omega = rig.hotend_omega
     push = add(scale(gap, omega**2 * (0.02 + touching)), slip, omega * (0.04 + 0.2 * touching))
-    swing = add((falling[0], falling[1], 0.0), push, -1.0)
+    swing = add((gravity[0], gravity[1], 0.0), push, -1.0)
     store(rig.hotend_velocity, add(vector(rig.hotend_velocity), swing, rig.dt))
     return scale(push, rig.hotend_kg)
 

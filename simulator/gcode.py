@@ -30,7 +30,7 @@ G1 F3600
     + 20 * "G3 X75 Y0 I-75 J0\n"
 )
 
-_MOST_CHORDS = 2000
+_MAX_CHORDS = 2000
 _PARAMETER = re.compile(r"(\w+)=(\S*)")
 _SAVED = ("relative", "relative_filament", "origin", "speed", "speed_override")
 
@@ -96,14 +96,14 @@ class _Machine:
     def __init__(self, modes: Modes, lines: int) -> None:
         self.modes, self.saved, self.shapers = modes.now.copy(), modes.saved, list(modes.shapers)
         self.modes["moves"] = 0
-        self.moves = np.zeros(lines + 2 * _MOST_CHORDS, moves.MOVE)
+        self.moves = np.zeros(lines + 2 * _MAX_CHORDS, moves.MOVE)
         self.words = np.empty(26)
 
     def make_room(self) -> None:
         """Grow `moves` so that it can hold whatever the next line adds."""
         if self.modes["moves"] > MAX_MOVES:
             raise RigwatchError(f"more than {MAX_MOVES:,} moves; split the file")
-        if self.modes["moves"] + _MOST_CHORDS >= len(self.moves):
+        if self.modes["moves"] + _MAX_CHORDS >= len(self.moves):
             self.moves = np.concatenate([self.moves, np.zeros(len(self.moves), moves.MOVE)])
 
     def check(self, status: int) -> None:
@@ -281,7 +281,7 @@ def _arc(start: Point, end: Point, words: Words, clockwise: bool, unit_mm: float
     if abs(last - first) < 1e-6:
         sweep = math.tau
     # No arc within reach is longer than the bed's rim; a longer one is refused at its first chords.
-    chords = int(min(max(radius * sweep / ARC_SEGMENT_MM, 1), _MOST_CHORDS - 1))
+    chords = int(min(max(radius * sweep / ARC_SEGMENT_MM, 1), _MAX_CHORDS - 1))
     parts = np.arange(1, chords) / chords
     flat = centre + (first - centre) * np.exp(1j * (-sweep if clockwise else sweep) * parts)
     heights = start[2] + (end[2] - start[2]) * parts

@@ -86,7 +86,7 @@ class Mechanics:
             arms=arms,
             sensor_arm=np.subtract(printer.sensor_place, printer.mass_centre),
             per_platform_kg=1 / printer.platform_mass,
-            turning_ease=1 / (printer.platform_mass * np.square(printer.gyration_radii)),
+            per_inertia=1 / (printer.platform_mass * np.square(printer.gyration_radii)),
             rod_stiffness=printer.rod_stiffness,
             rod_damping_s=printer.rod_damping_s,
             preloaded=np.divide(printer.joint_preload, printer.rod_stiffness),

@@ -10,7 +10,7 @@ from simulator.population import log_uniform
 Path = NDArray[np.complex128]
 
 INFILLS = ("rectilinear", "grid", "gyroid", "honeycomb", "concentric")
-_MOST_POINTS = 6000
+_MAX_POINTS = 6000
 
 
 def outline(rng: np.random.Generator, radius: float, chord: float) -> Path:
@@ -51,7 +51,7 @@ def zigzag(rng: np.random.Generator, shape: Path) -> Path:
 
 def infill(kind: str, shape: Path, spacing: float, heading: float, chord: float) -> list[Path]:
     if kind == "concentric":
-        return [concentric(shape, spacing, min(200, _MOST_POINTS // len(shape) + 1))]
+        return [concentric(shape, spacing, min(200, _MAX_POINTS // len(shape) + 1))]
     if kind == "grid":
         return [
             _rows("rectilinear", shape, 2 * spacing, heading + a, chord) for a in (0, math.pi / 2)

@@ -23,7 +23,7 @@ COMMAND = np.dtype(
 )
 """What the firmware asks for at one tick. The position is in metres."""
 
-_SCALARS = ("length", "entry", "cruise", "exit", "acceleration", "duration_s", "gentle_entry")
+_SCALARS = ("length", "entry", "cruise", "exit", "acceleration", "duration_s", "smoothed_entry")
 _SEGMENT = np.dtype(
     [("start", np.float64, 3), ("direction", np.float64, 3)]
     + [(name, np.float64) for name in _SCALARS]
@@ -71,18 +71,18 @@ class Planner:
         self._repeated = gcode if loop and segments["duration_s"].sum() >= self._tick_s else ""
 
     def advance(self, ticks: int) -> Rows:
-        plain = np.empty(len(self._recent) + ticks, COMMAND)
+        unshaped = np.empty(len(self._recent) + ticks, COMMAND)
         # As plain floats, rows are copied many times faster.
-        plain[: len(self._recent)].view(float)[:] = self._recent.view(float)
-        self._fill(plain[len(self._recent) :])
-        self._recent = plain[ticks:]
-        commands = plain[TRAIL_TICKS : TRAIL_TICKS + ticks].view(float).copy().view(COMMAND)
+        unshaped[: len(self._recent)].view(float)[:] = self._recent.view(float)
+        self._fill(unshaped[len(self._recent) :])
+        self._recent = unshaped[ticks:]
+        commands = unshaped[TRAIL_TICKS : TRAIL_TICKS + ticks].view(float).copy().view(COMMAND)
         changes = np.flatnonzero(np.diff(commands["shapers"], prepend=-1)).tolist()
         for start, end in pairwise([*changes, ticks]):
             for axis, shaper in enumerate(self._modes.shapers[int(commands[start]["shapers"])]):
                 if shaper.hz:
                     weights, ago = taps(shaper, self._tick_s)
-                    shape(plain, TRAIL_TICKS + start, axis, weights, ago, commands[start:end])
+                    shape(unshaped, TRAIL_TICKS + start, axis, weights, ago, commands[start:end])
         return commands
 
     def _fill(self, commands: Rows) -> None:
@@ -114,7 +114,7 @@ def plan(gcode: str, modes: Modes) -> tuple[Rows, Rows, Modes]:
     segments["start"] = np.vstack([modes.now["position"], moves["end"][:-1]])
     _limit_corners(moves, segments)
     _look_ahead(moves, segments)
-    _time(moves, segments)
+    _set_durations(moves, segments)
     return moves, segments, after
 
 
@@ -125,7 +125,7 @@ def _limit_corners(moves: Rows, segments: Rows) -> None:
     `minimum_cruise_ratio` works through a second, smoothed plan at a lower acceleration, whose
     peaks cap the speeds of the real one.
     """
-    reached = gently_reached = 0.0
+    reached = smoothed_reached = 0.0
     for index in range(len(moves)):
         move, segment = moves[index], segments[index]
         path = add(vector(move["end"]), vector(segment["start"]), -1.0)
@@ -136,10 +136,10 @@ def _limit_corners(moves: Rows, segments: Rows) -> None:
             if reached > 0:
                 corner = _corner(moves[index - 1], segments[index - 1], move, segment)
                 segment["entry"] = min(corner, reached)
-                segment["gentle_entry"] = min(segment["entry"], gently_reached)
+                segment["smoothed_entry"] = min(segment["entry"], smoothed_reached)
         gain = 2 * move["acceleration"] * segment["length"]
         reached = segment["entry"] + gain
-        gently_reached = segment["gentle_entry"] + gain * (1 - move["cruise_ratio"])
+        smoothed_reached = segment["smoothed_entry"] + gain * (1 - move["cruise_ratio"])
 
 
 @compiled
@@ -160,28 +160,28 @@ def _corner(last_move: Record, last: Record, move: Record, segment: Record) -> f
 def _look_ahead(moves: Rows, segments: Rows) -> None:
     """Lowers each squared speed until the printer can brake from it, and caps the peaks.
 
-    A move in which the smoothed plan only brakes is left with a cruise of -1, for `_time`.
+    A move in which the smoothed plan only brakes is left with a cruise of -1, for `_set_durations`.
     """
-    after = gently_after = peak = 0.0
+    after = smoothed_after = peak = 0.0
     braking = False
     for index in range(len(segments) - 1, -1, -1):
         move, segment = moves[index], segments[index]
         gain = 2 * segment["acceleration"] * segment["length"]
-        gentle_gain = gain * (1 - move["cruise_ratio"])
+        smoothed_gain = gain * (1 - move["cruise_ratio"])
         entry = min(segment["entry"], after + gain)
-        gentle = min(segment["gentle_entry"], gently_after + gentle_gain)
-        only_brakes = gentle >= gently_after + gentle_gain
+        smoothed = min(segment["smoothed_entry"], smoothed_after + smoothed_gain)
+        only_brakes = smoothed >= smoothed_after + smoothed_gain
         segment["cruise"] = -1.0
         if not only_brakes:
-            if braking or gentle + gentle_gain > gently_after:
-                peak = (gentle + gently_after + gentle_gain) / 2
+            if braking or smoothed + smoothed_gain > smoothed_after:
+                peak = (smoothed + smoothed_after + smoothed_gain) / 2
             segment["cruise"] = min((entry + after + gain) / 2, move["speed"] ** 2, peak)
         segment["entry"], segment["exit"] = entry, after
-        after, gently_after, braking = entry, gentle, only_brakes
+        after, smoothed_after, braking = entry, smoothed, only_brakes
 
 
 @compiled
-def _time(moves: Rows, segments: Rows) -> None:
+def _set_durations(moves: Rows, segments: Rows) -> None:
     """Convert the squared speeds to speeds, and work out each move's duration."""
     cruise = 0.0
     for index in range(len(segments)):

@@ -19,10 +19,10 @@ from simulator.shapers import LOWEST_HZ, SHAPER_TYPES, Shaper, Shapers
 Values = tuple[float, ...]
 Fields = dict[str, Any]
 
-MOST_HEALTHY_PLAY_M = 30e-6
+MAX_HEALTHY_PLAY_M = 30e-6
 CLAMP_GIVE_M = 0.15
 """The clamps and the motor's mount are as compliant as this length of belt, added to each span."""
-_MOST_LOST_MOTION_M = 45e-6
+_MAX_LOST_MOTION_M = 45e-6
 """The most that rail friction may stretch a belt. A printer with more prints too badly to be
 healthy."""
 _OWN_TOWER_SHARE = 0.6
@@ -110,7 +110,7 @@ def _joints(rng: Generator) -> Fields:
         "magnetic": (log_uniform(rng, 3, 15), rng.uniform(0.3, 1)),
     }[kind]
     # This beta distribution puts a quarter of the printers near each end of the range.
-    loosest = MOST_HEALTHY_PLAY_M * rng.beta(0.55, 0.55)
+    loosest = MAX_HEALTHY_PLAY_M * rng.beta(0.55, 0.55)
     return {
         "rod_mass": rng.uniform(0.008, 0.03),
         "rod_damping_s": log_uniform(rng, 3e-5, 2.5e-4),
@@ -152,37 +152,37 @@ def _frame(rng: Generator, kind: Family, height: float) -> Fields:
     }
 
 
-def _stiffnesses(rng: Generator, kind: Family, built: Fields) -> Fields:
+def _stiffnesses(rng: Generator, kind: Family, fields: Fields) -> Fields:
     """Size the rods, motors and belts, which act in series, to give a randomly drawn resonance."""
     low, high = kind.resonance_hz
     if rng.random() < 0.2:
         low, high = max(15, 0.65 * low), min(90, 1.4 * high)
     hertz = log_uniform(rng, low, high)
-    flat = (built["delta_radius"] / built["rod_length"]) ** 2
+    flat = (fields["delta_radius"] / fields["rod_length"]) ** 2
     gearing = 1.5 * flat / (1 - flat)
-    mass = built["platform_mass"] + gearing * built["carriage_mass"]
+    mass = fields["platform_mass"] + gearing * fields["carriage_mass"]
     compliance = 1 / (mass * (math.tau * hertz) ** 2)
 
     # A mass centre off the joints' plane also tips the platform, which loads the rods further.
-    lever = built["rod_spacing"] ** 2 / 4 + built["platform_radius"] ** 2
-    rod_gearing = 1 / (1 / (3 * flat) + built["mass_centre"][2] ** 2 / (3 * (1 - flat) * lever))
-    turning = (lever + built["mass_centre"][2] ** 2) / min(built["gyration_radii"]) ** 2
-    ease = max(3 * max(turning, 1.5) / built["platform_mass"], 2 / built["carriage_mass"])
+    lever = fields["rod_spacing"] ** 2 / 4 + fields["platform_radius"] ** 2
+    rod_gearing = 1 / (1 / (3 * flat) + fields["mass_centre"][2] ** 2 / (3 * (1 - flat) * lever))
+    turning = (lever + fields["mass_centre"][2] ** 2) / min(fields["gyration_radii"]) ** 2
+    inverse_mass = max(3 * max(turning, 1.5) / fields["platform_mass"], 2 / fields["carriage_mass"])
     rod = max(log_uniform(rng, 4e4, 6e5), 1 / (0.4 * compliance * rod_gearing))
-    rod = min(rod, _FASTEST_ROD_MODE_RAD_S**2 / ease)
+    rod = min(rod, _FASTEST_ROD_MODE_RAD_S**2 / inverse_mass)
     motor = max(log_uniform(rng, 1.5e5, 6e5), 1 / (0.3 * compliance * gearing))
     others = 1 / (rod * rod_gearing) + 1 / (motor * gearing)
     belt_compliance = max(compliance - others, 0.3 * compliance)
     belt_share = belt_compliance / (belt_compliance + others)
     hertz = 1 / (math.tau * math.sqrt(mass * (belt_compliance + others)))
 
-    span = abs(built["rod_length"] * math.sqrt(1 - flat) + 0.06 - built["motor_height"])
+    span = abs(fields["rod_length"] * math.sqrt(1 - flat) + 0.06 - fields["motor_height"])
     span += CLAMP_GIVE_M
-    modulus = 1 / (belt_compliance * gearing * (1 / span + 1 / (built["belt_length"] - span)))
+    modulus = 1 / (belt_compliance * gearing * (1 / span + 1 / (fields["belt_length"] - span)))
     take_up, toe = _softening(rng, _OWN_TOWER_SHARE * belt_share)
     tension = log_uniform(rng, 18, 55) * max(1, modulus / 4e4) ** 0.5
     tightness = np.array(_scattered(rng, 1, 0.2, 3))
-    friction = log_uniform(rng, 0.2, np.clip(_MOST_LOST_MOTION_M / (compliance * gearing), 0.5, 4))
+    friction = log_uniform(rng, 0.2, np.clip(_MAX_LOST_MOTION_M / (compliance * gearing), 0.5, 4))
     return {
         "resonance_hz": hertz,
         "rail_friction": _scattered(rng, friction, 0.35, 3),
@@ -199,14 +199,16 @@ def _stiffnesses(rng: Generator, kind: Family, built: Fields) -> Fields:
 
 def _softening(rng: Generator, belt_share: float) -> tuple[float, float]:
     """A belt's take-up and toe, such that a fault of severity 0.25 gives a drawn resonance drop."""
-    fall = 0.005 * 16 ** rng.beta(1.4, 1.2)
-    kept = 1 / (1 + ((1 - fall) ** -2 - 1) / belt_share)
+    resonance_drop = 0.005 * 16 ** rng.beta(1.4, 1.2)
+    stiffness_ratio = 1 / (1 + ((1 - resonance_drop) ** -2 - 1) / belt_share)
     quarter = BELT_SLACK_MM / 4000
-    take_up = max(0.0025, min(log_uniform(rng, 0.0028, 0.011), 0.75 * quarter / (1 - kept)))
+    take_up = max(
+        0.0025, min(log_uniform(rng, 0.0028, 0.011), 0.75 * quarter / (1 - stiffness_ratio))
+    )
 
     def excess(toe: float) -> float:
         left = 1 - quarter / take_up
-        return (1 - (toe / (left + toe)) ** 2) / (1 - (toe / (1 + toe)) ** 2) - kept
+        return (1 - (toe / (left + toe)) ** 2) / (1 - (toe / (1 + toe)) ** 2) - stiffness_ratio
 
     widest = 3.0
     return take_up, widest if excess(widest) > 0 else float(brentq(excess, 1e-3, widest))

@@ -16,7 +16,7 @@ import fcntl
 import termios
 import tty
 
-_FLUSH_PATIENCE_S = 1.0
+_FLUSH_TIMEOUT_S = 1.0
 
 
 class PseudoPort:
@@ -70,7 +70,7 @@ class PseudoPort:
             self.listening |= bool(packet[0] & termios.TIOCPKT_FLUSHREAD)
         # A reader such as `cat` never flushes.
         self._opened_at = self._opened_at or time.monotonic()
-        self.listening |= time.monotonic() - self._opened_at > _FLUSH_PATIENCE_S
+        self.listening |= time.monotonic() - self._opened_at > _FLUSH_TIMEOUT_S
         return received
 
     def write(self, data: bytes) -> int:

@@ -59,7 +59,7 @@ class Sensing:
         north = math.cos(dip) * np.array([math.cos(heading), -math.sin(heading)])
         towers = np.radians(list(TOWER_ANGLES_DEG.values()))
 
-        def imperfect(error: float) -> np.ndarray:
+        def with_errors(error: float) -> np.ndarray:
             """A matrix into the sensor's axes, with gain and cross-axis errors."""
             return np.asarray((np.eye(3) + build.normal(0, error, (3, 3))) @ to_sensor)
 
@@ -67,9 +67,9 @@ class Sensing:
         apart = printer.delta_radius + printer.platform_radius
         self._state = record(
             tick_s=tick_s,
-            accelerometer=COUNTS_PER_M_S2 * imperfect(0.01),
-            gyro=COUNTS_PER_RAD_S * imperfect(0.01),
-            magnetometer=COUNTS_PER_UT * imperfect(0.03),
+            accelerometer=COUNTS_PER_M_S2 * with_errors(0.01),
+            gyro=COUNTS_PER_RAD_S * with_errors(0.01),
+            magnetometer=COUNTS_PER_UT * with_errors(0.03),
             gyro_per_m_s2=build.normal(0, 0.05 / SCALES["wx"] / GRAVITY, (3, 3)),
             bias=np.append(build.normal(0, (30, 30, 50)), np.zeros(3)),
             bias_per_c=build.normal(0, (1.0, 1.0, 2.0, 0.3, 0.3, 0.3)),
@@ -131,7 +131,7 @@ def _run(
     loads: Rows,
     motion: Rows,
     counts: Counts,
-    afresh: bool,
+    initialise: bool,
 ) -> None:
     ticks = len(motion) // len(counts)
     period_s, fusions = ticks * sensor.tick_s, math.ceil(ticks / FUSION_TICKS)
@@ -139,10 +139,10 @@ def _run(
         last = (sample + 1) * ticks - 1
         summed_acceleration = summed_spin = (0.0, 0.0, 0.0)
         for tick in range(sample * ticks, last + 1):
-            felt = vector(motion[tick]["specific_force"])
-            acceleration = transform(sensor.accelerometer, felt)
+            sensed = vector(motion[tick]["specific_force"])
+            acceleration = transform(sensor.accelerometer, sensed)
             spin = transform(sensor.gyro, vector(motion[tick]["spin"]))
-            spin = add(spin, transform(sensor.gyro_per_m_s2, add(felt, (0.0, 0.0, -GRAVITY))))
+            spin = add(spin, transform(sensor.gyro_per_m_s2, add(sensed, (0.0, 0.0, -GRAVITY))))
             for channel, value in enumerate(acceleration + spin):
                 # Uniform noise of unit variance is cheaper, and is normal once filtered.
                 noise = (rng.random() - 0.5) * math.sqrt(12)
@@ -153,17 +153,20 @@ def _run(
 
         sensor.time_s += period_s
         drift_c = sensor.drift_c_per_s * DRIFT_TURNS_S * math.sin(sensor.time_s / DRIFT_TURNS_S)
-        warmth_c = sensor.room_offset_c + drift_c + loads[last]["warming_c"]
-        acceleration, spin = _biased(sensor, 0, warmth_c), _biased(sensor, 3, warmth_c)
-        if afresh:
+        temperature_rise_c = sensor.room_offset_c + drift_c + loads[last]["warming_c"]
+        acceleration, spin = (
+            _biased(sensor, 0, temperature_rise_c),
+            _biased(sensor, 3, temperature_rise_c),
+        )
+        if initialise:
             sensor.still_s = STILL_AFTER_S
-            store(sensor.zero, scale(vector(sensor.bias_per_c[3:]), warmth_c))
+            store(sensor.zero, scale(vector(sensor.bias_per_c[3:]), temperature_rise_c))
         spin = _auto_zero(sensor, spin, period_s)
 
         field = _field(sensor, vector(commands[last]["position"]), loads[last])
         field = add(field, cross(vector(motion[last]["tilt"]), field), -1.0)
         field = add(transform(sensor.magnetometer, field), vector(sensor.magnetic_offset))
-        field = add(field, vector(sensor.magnetic_per_c), warmth_c)
+        field = add(field, vector(sensor.magnetic_per_c), temperature_rise_c)
         x, y, z = MAGNETIC_NOISE_COUNTS
         field = add(field, (rng.normal(0, x), rng.normal(0, y), rng.normal(0, z)))
 
@@ -171,7 +174,7 @@ def _run(
         mean_acceleration = add(acceleration, vector(sensor.filtered), -1.0)
         mean_acceleration = add(mean_acceleration, summed_acceleration, 1 / fusions)
         mean_spin = add(add(spin, vector(sensor.filtered[3:]), -1.0), summed_spin, 1 / fusions)
-        angles = _fuse(sensor, mean_acceleration, mean_spin, field, period_s, afresh)
+        angles = _fuse(sensor, mean_acceleration, mean_spin, field, period_s, initialise)
         for channel, value in enumerate(acceleration + spin + angles + field):
             counts[sample, channel] = round(clip(value, -32768.0, 32767.0))
 
@@ -188,9 +191,9 @@ def _low_pass(sensor: Record, channel: int, value: float) -> None:
 
 
 @compiled
-def _biased(sensor: Record, first: int, warmth_c: float) -> Vector:
+def _biased(sensor: Record, first: int, temperature_rise_c: float) -> Vector:
     reading = add(vector(sensor.filtered[first:]), vector(sensor.bias[first:]))
-    return add(reading, vector(sensor.bias_per_c[first:]), warmth_c)
+    return add(reading, vector(sensor.bias_per_c[first:]), temperature_rise_c)
 
 
 @compiled
@@ -227,7 +230,12 @@ def _field(sensor: Record, position: Vector, load: Record) -> Vector:
 
 @compiled
 def _fuse(
-    sensor: Record, acceleration: Vector, spin: Vector, field: Vector, period_s: float, afresh: bool
+    sensor: Record,
+    acceleration: Vector,
+    spin: Vector,
+    field: Vector,
+    period_s: float,
+    initialise: bool,
 ) -> Vector:
     """A complementary filter: the gyro rotates the estimates; gravity and north correct them."""
     moving = sensor.still_s < STILL_AFTER_S
@@ -236,12 +244,12 @@ def _fuse(
     north = add(vector(sensor.field), cross(turn, vector(sensor.field)), -1.0)
     up = add(up, add(acceleration, up, -1.0), period_s / (period_s + TILT_LAG_S))
     north = add(north, add(field, north, -1.0), period_s / (period_s + HEADING_LAG_S))
-    if afresh:
+    if initialise:
         up, north = acceleration, field
     store(sensor.up, up)
     store(sensor.field, north)
     # A real sensor's yaw stands still for as long as its gyro reads zero.
-    if afresh or moving:
+    if initialise or moving:
         west = cross(up, north)
         sensor.yaw = math.atan2(west[0] * math.sqrt(dot(up, up)), cross(west, up)[0])
     roll = math.atan2(up[1], up[2])

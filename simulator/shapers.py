@@ -44,10 +44,10 @@ class Shaper:
             return np.ones(1), np.zeros(1)
         undamped = np.array(_undamped_weights(self.kind))
         periods = np.arange(len(undamped)) * (0.375 if self.kind == "mzv" else 0.5)
-        ringing = math.sqrt(1 - self.damping_ratio**2)
-        weights = undamped * np.exp(-math.tau * self.damping_ratio * periods / ringing)
+        damped_ratio = math.sqrt(1 - self.damping_ratio**2)
+        weights = undamped * np.exp(-math.tau * self.damping_ratio * periods / damped_ratio)
         weights /= weights.sum()
-        delays = periods / (self.hz * ringing)
+        delays = periods / (self.hz * damped_ratio)
         return weights, delays - weights @ delays
 
 
@@ -85,12 +85,14 @@ def taps(shaper: Shaper, tick_s: float) -> tuple[Float64Array, Float64Array]:
 
 @compiled
 def shape(
-    plain: Rows, first: int, axis: int, weights: Float64Array, ago: Float64Array, shaped: Rows
+    unshaped: Rows, first: int, axis: int, weights: Float64Array, ago: Float64Array, shaped: Rows
 ) -> None:
-    """Sets one axis of `shaped`, whose first row is row `first` of `plain`."""
+    """Sets one axis of `shaped`, whose first row is row `first` of `unshaped`."""
     for tick in range(len(shaped)):
-        here = plain[first + tick]["position"][axis]
+        here = unshaped[first + tick]["position"][axis]
         offset = 0.0
         for tap in range(len(weights)):
-            offset += weights[tap] * (plain[first + tick - int(ago[tap])]["position"][axis] - here)
+            offset += weights[tap] * (
+                unshaped[first + tick - int(ago[tap])]["position"][axis] - here
+            )
         shaped[tick]["position"][axis] = here + offset

@@ -18,7 +18,7 @@ from simulator.pseudo_port import PseudoPort
 from simulator.simulation import Simulation
 
 _PAUSE_S = 0.01
-_MOST_BEHIND_S = 2.0
+_MAX_BEHIND_S = 2.0
 _LONGEST_STEP_S = 5.0
 
 
@@ -90,7 +90,7 @@ class Terminal(ABC):
         try:
             while not self._stopping.wait(pause_s):
                 now = time.monotonic()
-                reached = max(reached, now - _MOST_BEHIND_S)
+                reached = max(reached, now - _MAX_BEHIND_S)
                 seconds = min((now - reached) * self._speed, _LONGEST_STEP_S)
                 reached += self._step(seconds) / self._speed
                 busy = self._pending or seconds == _LONGEST_STEP_S
@@ -194,8 +194,8 @@ class SensorTerminal(Terminal):
         if not self.noise:
             return data
         garbage = np.frombuffer(self._rng.bytes(len(data)), np.uint8)
-        spoilt = self._rng.random(len(data)) < self.noise
-        return np.where(spoilt, garbage, np.frombuffer(data, np.uint8)).tobytes()
+        corrupted = self._rng.random(len(data)) < self.noise
+        return np.where(corrupted, garbage, np.frombuffer(data, np.uint8)).tobytes()
 
 
 class CaptureTerminal(Terminal):

@@ -81,7 +81,7 @@ class Toolhead:
             fan_across=np.cross(outward, (0, 0, 1)),
             fan_full_hz=np.multiply(printer.fan_hz, day.fan_speed_factor),
             fan_imbalance=printer.fan_imbalance,
-            fan_unsteadiness=printer.fan_wander,
+            fan_wander_size=printer.fan_wander,
             fan_speed=np.zeros(2),
             fan_wander=np.zeros(2),
             fan_angle=rng.uniform(0, math.tau, 2),
@@ -196,9 +196,9 @@ def _spin(head: Record, fan: int, duty: float, noise: float, load: Record) -> No
     """An unbalanced rotor. A fan's speed goes roughly as the root of its duty."""
     dt = head.tick_s
     head.fan_speed[fan] += (math.sqrt(duty) - head.fan_speed[fan]) * dt * (1 / FAN_LAG_S)
-    forgotten = dt * (1 / FAN_WANDER_S)
-    head.fan_wander[fan] += math.sqrt(2 * forgotten) * noise - forgotten * head.fan_wander[fan]
-    speed = head.fan_speed[fan] * (1 + head.fan_unsteadiness * head.fan_wander[fan])
+    decay = dt * (1 / FAN_WANDER_S)
+    head.fan_wander[fan] += math.sqrt(2 * decay) * noise - decay * head.fan_wander[fan]
+    speed = head.fan_speed[fan] * (1 + head.fan_wander_size * head.fan_wander[fan])
     angle = head.fan_angle[fan] + math.tau * head.fan_full_hz[fan] * speed * dt
     head.fan_angle[fan] = angle - math.tau if angle > math.pi else angle
     sine, cosine = math.sin(angle), math.cos(angle)

@@ -25,10 +25,10 @@ class _Job:
 
     def __init__(self, printer: Printer, rng: np.random.Generator, seconds: float) -> None:
         self._printer, self._rng, self.left_s = printer, rng, seconds
-        top, hardest = printer.max_velocity_mm_s, printer.acceleration_mm_s2
-        self._speed = log_uniform(rng, max(25, 0.12 * top), 0.8 * top)
-        self._travel_speed = rng.uniform(max(self._speed, 0.5 * top), top)
-        self._acceleration = hardest * min(1, log_uniform(rng, 0.25, 1.6))
+        max_speed, max_acceleration = printer.max_velocity_mm_s, printer.acceleration_mm_s2
+        self._speed = log_uniform(rng, max(25, 0.12 * max_speed), 0.8 * max_speed)
+        self._travel_speed = rng.uniform(max(self._speed, 0.5 * max_speed), max_speed)
+        self._acceleration = max_acceleration * min(1, log_uniform(rng, 0.25, 1.6))
         self._accelerations_vary = rng.random() < 0.75
         self._retraction = rng.uniform(*((0.3, 1.2) if printer.direct_drive else (2, 6.5)))
         self._hop = rng.uniform(0.2, 0.8) if rng.random() < 0.45 else 0.0
@@ -45,7 +45,7 @@ class _Job:
         self._skipped = int(rng.integers(4))
         self.lines = [
             f"G21\nG90\nM83\nM104 S{rng.integers(195, 255)}\nM140 S{rng.integers(50, 100)}\n"
-            f"M106 S{self._fan}\nG1 Z{self._z:.3f} F{60 * top:.0f}\n"
+            f"M106 S{self._fan}\nG1 Z{self._z:.3f} F{60 * max_speed:.0f}\n"
         ]
 
     def _arrange(self) -> list[tuple[complex, Path]]:
@@ -96,12 +96,14 @@ class _Job:
                 for path in patterns.infill(kind, outline, spacing, self._heading, self._chord):
                     self._extrude(centre + path, 0.75 if solid else 1.0, 1.0)
 
-    def _extrude(self, path: Path, pace: float, briskness: float, climb: float = 0.0) -> None:
+    def _extrude(
+        self, path: Path, speed_factor: float, acceleration_factor: float, climb: float = 0.0
+    ) -> None:
         """Print a path, cut short after 15 to 60 s or when the job's time runs out."""
         if len(path) < 2 or self.left_s <= 0:
             return
-        speed = max(pace * self._speed, 12)
-        acceleration = max(self._acceleration * briskness**self._accelerations_vary, 300)
+        speed = max(speed_factor * self._speed, 12)
+        acceleration = max(self._acceleration * acceleration_factor**self._accelerations_vary, 300)
         times = _times(path, speed, acceleration)
         count = min(
             int(np.searchsorted(times, min(self.left_s, self._rng.uniform(15, 60)))) + 1, len(times)

@@ -84,15 +84,15 @@ def record(file: Path, config: Path | None, port: str | None, seconds: float | N
 
     settings = load_config(config, port).sensor
 
-    def begun() -> None:
+    def on_start() -> None:
         if seconds is None:
             click.echo(f"Recording {settings.port}; press Ctrl-C to stop.", err=True)
 
-    heard = capture.record(settings, file, seconds or math.inf, begun)
-    rate = f" at {heard.rate_hz:g} Hz" if heard.rate_hz else ""
+    result = capture.record(settings, file, seconds or math.inf, on_start)
+    rate = f" at {result.rate_hz:g} Hz" if result.rate_hz else ""
     click.echo(
-        f"Saved {heard.counters.samples} samples of {len(heard.channels)} channels{rate}, with "
-        f"{heard.counters.gaps} gaps, to {file}."
+        f"Saved {result.counters.samples} samples of {len(result.channels)} channels{rate}, with "
+        f"{result.counters.gaps} gaps, to {file}."
     )
 
 

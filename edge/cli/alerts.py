@@ -33,7 +33,7 @@ def status(config: Path | None, as_json: bool) -> None:
     lines += report.health_lines(state, report.checkup_age_s(state))
     if state.checkup and state.checkup.verdict == NO_BASELINE:
         lines.append("If all is tight, `sudo rigwatch-edge healthy` makes that the baseline.")
-    return _say(lines)
+    return _print_lines(lines)
 
 
 @click.command()
@@ -44,7 +44,7 @@ def healthy(config: Path | None, insist: bool) -> None:
     from edge.shared.report import health_lines
     from firmware_protocol.messages import DeclareHealthy
 
-    _say(health_lines(_ask(config, DeclareHealthy(insist)), None))
+    _print_lines(health_lines(_ask(config, DeclareHealthy(insist)), None))
 
 
 @click.group()
@@ -59,7 +59,7 @@ def ack(alert_id: str | None, config: Path | None) -> None:
     """Acknowledge one alert, or all of them. An alert stays raised while its fault lasts."""
     from firmware_protocol.messages import Acknowledge
 
-    _ask(config, Acknowledge(_whole_id(config, alert_id)))
+    _ask(config, Acknowledge(_full_alert_id(config, alert_id)))
     click.echo("Acknowledged.")
 
 
@@ -70,7 +70,7 @@ def clear(alert_id: str | None, config: Path | None) -> None:
     """Clear one alert, or all of them. An alert returns if its fault is still there."""
     from firmware_protocol.messages import Clear
 
-    _ask(config, Clear(_whole_id(config, alert_id)))
+    _ask(config, Clear(_full_alert_id(config, alert_id)))
     click.echo("Cleared.")
 
 
@@ -102,7 +102,7 @@ def _ask(config: Path | None, action: "LocalAction | None") -> "State":
     return control.ask(load_config(config).state_path, action)
 
 
-def _whole_id(config: Path | None, id_start: str | None) -> str | None:
+def _full_alert_id(config: Path | None, id_start: str | None) -> str | None:
     if id_start is None:
         return None
     found = [each.id for each in _ask(config, None).alerts if each.id.startswith(id_start)]
@@ -114,7 +114,7 @@ def _whole_id(config: Path | None, id_start: str | None) -> str | None:
     return found[0]
 
 
-def _say(lines: list[str]) -> None:
+def _print_lines(lines: list[str]) -> None:
     from firmware_protocol.messages import one_line
 
     click.echo("\n".join(one_line(line, 2000) for line in lines))

@@ -12,24 +12,24 @@ from firmware_protocol.errors import RigwatchError
 
 
 def record(
-    settings: SensorSettings, path: Path, seconds: float, begun: Callable[[], object]
+    settings: SensorSettings, path: Path, seconds: float, on_start: Callable[[], object]
 ) -> ProbeResult:
     """Record until the time is up or the user interrupts. The file is kept even after an error."""
-    heard = ProbeResult()
+    result = ProbeResult()
     with closing(Port(settings.port, settings.baud)) as port:
         try:
             with path.open("xb", buffering=0) as file, suppress(KeyboardInterrupt):
-                begun()
-                listen(port, seconds, heard, file.write)
+                on_start()
+                listen(port, seconds, result, file.write)
         except FileExistsError:
             raise RigwatchError(f"{path} exists already; give another name") from None
         except PortError as error:
-            raise RigwatchError(f"{error} ({heard.counters.samples} samples are saved)") from None
+            raise RigwatchError(f"{error} ({result.counters.samples} samples are saved)") from None
         finally:
-            heard.decoder.finish()
-    if not heard.counters.bytes_in:
+            result.decoder.finish()
+    if not result.counters.bytes_in:
         path.unlink()
-    problem = stream_problem(heard.counters, settings.port, settings.baud)
-    if problem is not None and not heard.counters.samples:
+    problem = stream_problem(result.counters, settings.port, settings.baud)
+    if problem is not None and not result.counters.samples:
         raise RigwatchError(problem.detail)
-    return heard
+    return result

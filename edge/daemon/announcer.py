@@ -11,7 +11,7 @@ from firmware_protocol.messages import Alert, Checkup, JournalEntry, Print, enco
 
 log = logging.getLogger(__name__)
 
-MOST_UNANNOUNCED = 100
+MAX_UNANNOUNCED = 100
 
 
 class Notes(msgspec.Struct, frozen=True):
@@ -54,7 +54,7 @@ class Announcer:
 
     def record(self, events: Sequence[Alert | Checkup | Print]) -> None:
         alerts = [event for event in events if isinstance(event, Alert)]
-        self._waiting = [*self._waiting, *alerts][-MOST_UNANNOUNCED:]
+        self._waiting = [*self._waiting, *alerts][-MAX_UNANNOUNCED:]
         self._save([_entry(event) for event in events])
         self.publish()
 

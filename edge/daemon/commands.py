@@ -28,9 +28,9 @@ from firmware_protocol.messages import (
 
 log = logging.getLogger(__name__)
 
-FRESH_S = 30.0
+MAX_STATE_AGE_S = 30.0
 """A request to move the printer is refused if the State that it cites is older than this."""
-_MOST_REMEMBERED = 128
+_MAX_CACHED_REPLIES = 128
 _LONGEST_LABEL_S = 3600
 """A mark that reaches further back is not a label but a query for the rig's latest samples, so the
 spool does not protect its ranges."""
@@ -53,24 +53,24 @@ class Commands:
         self._run = run
         self._began_s = began_s
         self._replies: dict[str, Reply] = {}
-        self._labels: set[str] = set()
+        self._label_marks: set[str] = set()
 
     def take(self, command: Command, now_s: float, now: float) -> None:
-        name = command.id or secrets.token_hex(8)
-        if name in self._replies:
-            self._effects.reply(self._replies[name])
+        command_id = command.id or secrets.token_hex(8)
+        if command_id in self._replies:
+            self._effects.reply(self._replies[command_id])
             return
         try:
-            self._do(name, command.action, now_s, now)
+            self._do(command_id, command.action, now_s, now)
         except RigwatchError as refusal:
-            self._answer(Reply(id=name, error=one_line(refusal)))
+            self._answer(Reply(id=command_id, error=one_line(refusal)))
 
     def finish_marks(self, now_s: float) -> None:
-        for name, ranges in self._watcher.recorder.finished_marks(now_s).items():
-            if name in self._labels:
-                self._labels.remove(name)
+        for command_id, ranges in self._watcher.recorder.finished_marks(now_s).items():
+            if command_id in self._label_marks:
+                self._label_marks.remove(command_id)
                 self._effects.protect(ranges)
-            self._answer(Reply(id=name, ranges=ranges))
+            self._answer(Reply(id=command_id, ranges=ranges))
 
     def act(self, action: LocalAction, now: float) -> None:
         """Carry out an action that finishes at once. Raises RigwatchError if it is refused."""
@@ -90,33 +90,34 @@ class Commands:
                 log.info("the baseline has %d healthy check-ups", len(pipeline.baseline))
         self._effects.record(changed)
 
-    def _do(self, name: str, action: Action, now_s: float, now: float) -> None:
+    def _do(self, command_id: str, action: Action, now_s: float, now: float) -> None:
         match action:
             case Mark():
-                self._watcher.recorder.mark(name, action, now_s)
+                self._watcher.recorder.mark(command_id, action, now_s)
                 if action.past_s <= _LONGEST_LABEL_S:
-                    self._labels.add(name)
-                self._answer(Reply(id=name, done=False))
+                    self._label_marks.add(command_id)
+                self._answer(Reply(id=command_id, done=False))
             case StartCheckup():
-                self._start_checkup(name, action, now_s)
+                self._start_checkup(command_id, action, now_s)
             case _:
                 self.act(action, now)
-                self._answer(Reply(id=name))
+                self._answer(Reply(id=command_id))
 
-    def _start_checkup(self, name: str, request: StartCheckup, now_s: float) -> None:
+    def _start_checkup(self, command_id: str, request: StartCheckup, now_s: float) -> None:
         if not request.bed_is_clear:
             raise RigwatchError("the check-up moves the printer; confirm that the bed is clear")
-        if request.run != self._run or not -1 <= now_s - self._began_s - request.uptime_s < FRESH_S:
+        state_age_s = now_s - self._began_s - request.uptime_s
+        if request.run != self._run or not -1 <= state_age_s < MAX_STATE_AGE_S:
             raise RigwatchError("the request for a check-up came late; check the bed and ask again")
 
         def done(error: str | None) -> None:
-            self._answer(Reply(id=name, error=None if error is None else one_line(error)))
+            self._answer(Reply(id=command_id, error=None if error is None else one_line(error)))
 
-        self._answer(Reply(id=name, done=False))
+        self._answer(Reply(id=command_id, done=False))
         self._effects.start_checkup(now_s, done)
 
     def _answer(self, reply: Reply) -> None:
         self._replies[reply.id] = reply
-        if len(self._replies) > _MOST_REMEMBERED:
+        if len(self._replies) > _MAX_CACHED_REPLIES:
             del self._replies[next(iter(self._replies))]
         self._effects.reply(reply)

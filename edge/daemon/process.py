@@ -18,7 +18,7 @@ from firmware_protocol.errors import RigwatchError
 
 log = logging.getLogger(__name__)
 
-MOST_LINES_A_MINUTE = 30
+MAX_LINES_A_MINUTE = 30
 
 
 class Throttle(logging.Filter):
@@ -33,7 +33,7 @@ class Throttle(logging.Filter):
         if (minute := int(time.monotonic() // 60)) != self._minute:
             self._minute, self._counts = minute, {}
         count = self._counts[record.name] = self._counts.get(record.name, 0) + 1
-        return count <= MOST_LINES_A_MINUTE
+        return count <= MAX_LINES_A_MINUTE
 
 
 def run_daemon(config: Config) -> None:
@@ -43,16 +43,16 @@ def run_daemon(config: Config) -> None:
     layout = "%(message)s" if "JOURNAL_STREAM" in os.environ else "%(asctime)s %(message)s"
     logging.basicConfig(level=logging.INFO, format=layout, datefmt="%X", handlers=[handler])
 
-    memory.keep_small()
+    memory.configure_malloc()
     check_could_be_port(config.sensor.port)
-    _claim(config.state_path)
+    _lock_state_folder(config.state_path)
     model_folder = ModelFolder(config.state_path / "models")
     model_folder.watch_for_crashes()
     daemon = Daemon(config, model_folder)
     failures = []
 
-    def thread_died(death: threading.ExceptHookArgs) -> None:
-        failures.append(death.exc_value)
+    def thread_died(failure: threading.ExceptHookArgs) -> None:
+        failures.append(failure.exc_value)
         daemon.stop()
 
     threading.excepthook = thread_died
@@ -72,7 +72,7 @@ def run_daemon(config: Config) -> None:
         raise RuntimeError("a thread of the daemon died") from failures[0]
 
 
-def _claim(folder: Path) -> None:
+def _lock_state_folder(folder: Path) -> None:
     """Lock the folder until this process ends. Disk errors are reported elsewhere."""
     with suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -22,7 +22,7 @@ from edge.daemon.sd_notify import Notifier
 from edge.daemon.watcher import Watcher
 from edge.integrations import Host, Integration, StartsCheckups, integrations_for
 from edge.models.model_folder import ModelFolder
-from edge.models.updater import News, Updater
+from edge.models.updater import ModelUpdate, Updater
 from edge.pipeline import Event, OwnBaseline
 from edge.sensor.klipper_reader import KlipperReader
 from edge.sensor.reader import Reader, Reading
@@ -52,8 +52,8 @@ ACCELEROMETER_BASELINE_FILE = "baseline-accelerometer.json"
 STATE_EVERY_S = 9.0
 """Ticks are about a second apart, so this publishes the state at least every ten seconds."""
 _TICK_S = 0.8
-_TIDY_S = 30.0
-_MOST_WAITING = 200
+_TRIM_HEAP_S = 30.0
+_MAX_WAITING = 200
 _CLOCK_SYNCED = Path("/run/systemd/timesync/synchronized")
 _INBOUND = (Leaf.STORED, Leaf.COMMAND, Leaf.MANIFEST, Leaf.CHUNK)
 
@@ -81,21 +81,23 @@ class Daemon:
             listen=lambda until_s: self._reader.listen(until_s),
         )
         self._integrations = integrations_for(config, host)
-        theirs = [topic for each in self._integrations for topic in each.subscriptions]
+        integration_topics = [topic for each in self._integrations for topic in each.subscriptions]
         self._connection: Connection = Connection(
             config.broker,
-            subscriptions=[*self._inbound, *theirs],
+            subscriptions=[*self._inbound, *integration_topics],
             on_message=self._route,
-            on_connect=lambda: self._jobs.put(partial(self._greet, self._connection.sessions)),
+            on_connect=lambda: self._jobs.put(partial(self._on_connect, self._connection.sessions)),
             will=(self._topic[Leaf.AVAILABILITY], messages.OFFLINE),
             # With a fixed id, the broker drops the connection left by a run that lost power. That
             # connection's last will would otherwise come later and mark this run offline.
             client_id=f"{config.broker.prefix.replace('/', '-')}-{config.rig}",
         )
-        self._greeted = 0
-        self._outbox = Outbox(config.state_path, int(config.spool.max_mb * 1e6), self._send_stored)
-        self._updater = Updater(config, model_folder, partial(self._post, self._take_news))
-        self._news = News(None, 0, None)
+        self._announced_session = 0
+        self._outbox = Outbox(
+            config.state_path, int(config.spool.max_mb * 1e6), self._send_to_collector
+        )
+        self._updater = Updater(config, model_folder, partial(self._post, self._take_model_update))
+        self._model_update = ModelUpdate(None, 0, None)
         notes = read_notes(self._outbox.notes)
         baseline = ACCELEROMETER_BASELINE_FILE if config.sensor.accelerometer else BASELINE_FILE
         self._baseline = StateFile(config.state_path / baseline, OwnBaseline)
@@ -121,15 +123,15 @@ class Daemon:
         self._reader: Reader | KlipperReader = _reader(
             config, partial(self._post, self._take_reading)
         )
-        self._ticked_at_s = self._stated_at_s = self._tidied_at_s = self._began_s
-        self._gist: object = None
+        self._ticked_at_s = self._published_at_s = self._trimmed_at_s = self._began_s
+        self._state_key: object = None
 
     def run(self) -> None:
         self._reader.start()
         self._outbox.start()
         self._baseline.start()
         self._each(lambda integration: integration.start())
-        self._take_news(self._updater.start())
+        self._take_model_update(self._updater.start())
         self._connection.start()
         self._control.start()
         self._notifier.send("READY=1")
@@ -152,7 +154,7 @@ class Daemon:
             for _ in range(self._jobs.qsize()):
                 self._jobs.get()()
             self._publish_events(self._watcher.finish(time.time() - time.monotonic()))
-            self._hand_over(time.monotonic())
+            self._spool_batches(time.monotonic())
             self._each(lambda integration: integration.stop())
             self._announcer.confirm(wait_s=1.0)
         finally:
@@ -173,64 +175,65 @@ class Daemon:
             self._updater.offer(decode(payload, messages.SignedManifest))
         elif leaf is Leaf.CHUNK:
             self._updater.offer(decode(payload, messages.Chunk))
-        elif self._jobs.qsize() > _MOST_WAITING or len(payload) > messages.MAX_MESSAGE_BYTES:
+        elif self._jobs.qsize() > _MAX_WAITING or len(payload) > messages.MAX_MESSAGE_BYTES:
             raise RigwatchError(f"dropped a message on {one_line(topic, 80)}: too many or too big")
         elif leaf is None:
-            self._post(self._take_foreign, topic, payload, retained)
+            self._post(self._take_integration_message, topic, payload, retained)
         elif retained:
             raise RigwatchError("ignored a retained command; publish commands without that flag")
         else:
             self._post(self._take_command, decode(payload, messages.Command), time.monotonic())
 
-    def _send_stored(self, leaf: Leaf, message: bytes) -> bool:
+    def _send_to_collector(self, leaf: Leaf, message: bytes) -> bool:
         """Called on the outbox's thread. QoS 0 is enough, since the collector acknowledges."""
-        alerts_are_out = self._greeted == self._connection.sessions
+        alerts_are_out = self._announced_session == self._connection.sessions
         return alerts_are_out and self._connection.publish(self._topic[leaf], message, qos=0)
 
     def _publish(self, leaf: Leaf, message: Struct, qos: int = 1, retain: bool = False) -> None:
         self._connection.publish(self._topic[leaf], encode(message), qos=qos, retain=retain)
 
-    def _greet(self, session: int) -> None:
+    def _on_connect(self, session: int) -> None:
         now_s = time.monotonic()
         self._announcer.publish()
         self._each(lambda integration: integration.on_connect(now_s))
         self._publish_state(now_s, always=True)
         self._connection.publish(self._topic[Leaf.AVAILABILITY], messages.ONLINE, retain=True)
-        self._greeted = session
+        self._announced_session = session
         self._outbox.connected()
 
     def _take_reading(self, reading: Reading) -> None:
         now_s, now = time.monotonic(), time.time()
         self._publish_events(self._watcher.take(reading, now - now_s))
-        self._reader.taken, self._reader.pace = reading.counters.samples, self._watcher.pace
+        self._reader.processed = reading.counters.samples
+        self._reader.schedule = self._watcher.schedule
         if command := self._watcher.link.command(now_s):
             self._reader.write(command)
-        self._hand_over(now_s)
+        self._spool_batches(now_s)
         if now_s - self._ticked_at_s >= _TICK_S:
             self._ticked_at_s = now_s
             self._announcer.confirm()
             self._publish_events(self._watcher.pipeline.tick(now))
             self._each(lambda integration: integration.tick(now_s))
-        if now_s - self._tidied_at_s >= _TIDY_S:
-            self._tidied_at_s = now_s
-            memory.give_back()
+        if now_s - self._trimmed_at_s >= _TRIM_HEAP_S:
+            self._trimmed_at_s = now_s
+            memory.trim_heap()
         self._publish_state(now_s)
         # Feed the watchdog here: readings come even from an unplugged port, and one that gets this
         # far shows that the reader and the main thread both work.
         self._notifier.progress(now_s)
 
-    def _hand_over(self, now_s: float) -> None:
+    def _spool_batches(self, now_s: float) -> None:
         self._commands.finish_marks(now_s)
-        for cut in self._watcher.recorder.batches(now_s):
-            self._outbox.add(cut)
+        for timed in self._watcher.recorder.batches(now_s):
+            self._outbox.add(timed)
 
     def _publish_events(self, events: Sequence[Event]) -> None:
         for event in events:
             if isinstance(event, Verdict):
                 self._publish(Leaf.VERDICT, event, qos=0)
                 self._each(lambda integration: integration.on_verdict(time.monotonic()))
-        if lasting := [event for event in events if not isinstance(event, Verdict)]:
-            self._record(lasting)
+        if durable := [event for event in events if not isinstance(event, Verdict)]:
+            self._record(durable)
 
     def _record(self, events: Sequence[Alert | Checkup]) -> None:
         self._announcer.record(events)
@@ -274,16 +277,16 @@ class Daemon:
             "G-code that `rigwatch checkup` writes"
         )
 
-    def _take_foreign(self, topic: str, payload: bytes, retained: bool) -> None:
+    def _take_integration_message(self, topic: str, payload: bytes, retained: bool) -> None:
         now_s = time.monotonic()
         self._each(lambda integration: integration.on_message(topic, payload, retained, now_s))
 
-    def _take_news(self, news: News) -> None:
-        if news.model is not self._news.model:
-            log.info("running model %s", news.model.version if news.model else "none")
-            self._watcher.swap(news.model)
-        self._news = news
-        memory.give_back()
+    def _take_model_update(self, update: ModelUpdate) -> None:
+        if update.model is not self._model_update.model:
+            log.info("running model %s", update.model.version if update.model else "none")
+            self._watcher.swap(update.model)
+        self._model_update = update
+        memory.trim_heap()
         self._publish_state(time.monotonic(), always=True)
 
     def _each(self, call: Callable[[Integration], None]) -> None:
@@ -302,13 +305,14 @@ class Daemon:
     def _publish_state(self, now_s: float, always: bool = False) -> None:
         watcher, outbox = self._watcher, self._outbox
         status = watcher.status
-        gist = (status.state, watcher.link.condition.name, self._printer, outbox.problem)
-        if gist == self._gist and not always and now_s - self._stated_at_s < STATE_EVERY_S:
+        state_key = (status.state, watcher.link.condition.name, self._printer, outbox.problem)
+        due = always or now_s - self._published_at_s >= STATE_EVERY_S
+        if state_key == self._state_key and not due:
             return
-        if gist != self._gist:
+        if state_key != self._state_key:
             summary = f"{status.state} (sensor {watcher.link.condition.name}) {status.detail}"
             self._notifier.send(f"STATUS={one_line(summary).strip()}")
-        self._gist, self._stated_at_s = gist, now_s
+        self._state_key, self._published_at_s = state_key, now_s
         state = self._state(now_s)
         self._publish(Leaf.STATE, state, retain=True)
         self._each(lambda integration: integration.on_state(state, now_s))
@@ -328,8 +332,8 @@ class Daemon:
             uptime_s=round(now_s - self._began_s, 3),
             at=time.time(),
             model=watcher.model.version if watcher.model else None,
-            sequence=self._news.sequence,
-            outcome=self._news.outcome,
+            sequence=self._model_update.sequence,
+            outcome=self._model_update.outcome,
             alerts=watcher.pipeline.alerts,
             muted_for_s=watcher.pipeline.muted_for_s(time.time()),
             health=watcher.pipeline.health,

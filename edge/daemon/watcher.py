@@ -19,7 +19,7 @@ from edge.sensor.accelerometer import AccelerometerLink
 from edge.sensor.conditions import OK, STARTING, Condition
 from edge.sensor.link import SensorLink
 from edge.sensor.rate import SampleBlock
-from edge.sensor.reader import Pace, Reading
+from edge.sensor.reader import Reading, ReadSchedule
 from edge.shared.config import Config
 from edge.shared.report import BETWEEN_CHECKUPS
 from firmware_protocol.channels import to_units
@@ -76,8 +76,8 @@ class Watcher:
         return Status(WAITING) if self._in_prints else _BETWEEN_CHECKUPS
 
     @property
-    def pace(self) -> Pace | None:
-        return self.link.pace(self.pipeline.wanted, self.pipeline.window)
+    def schedule(self) -> ReadSchedule | None:
+        return self.link.schedule(self.pipeline.wanted, self.pipeline.window)
 
     def swap(self, model: Model | None) -> None:
         """Run this pushed model, or the factory model if there is none or it is outdated."""

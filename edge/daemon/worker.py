@@ -16,17 +16,17 @@ class Worker:
     which it must be called again even if no job comes.
     """
 
-    def __init__(self, name: str, attend: Callable[[float], float]) -> None:
-        self._attend = attend
+    def __init__(self, name: str, poll: Callable[[float], float]) -> None:
+        self._poll = poll
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
-    def submit(self, job: Job, unless_waiting: int | None = None) -> bool:
+    def submit(self, job: Job, max_queued: int | None = None) -> bool:
         """Returns False, and drops the job, if `max_queued` jobs are waiting already."""
-        if unless_waiting is not None and self._jobs.qsize() >= unless_waiting:
+        if max_queued is not None and self._jobs.qsize() >= max_queued:
             return False
         self._jobs.put(job)
         return True
@@ -37,7 +37,7 @@ class Worker:
 
     def _run(self) -> None:
         while True:
-            wait_s = self._attend(time.monotonic()) - time.monotonic()
+            wait_s = self._poll(time.monotonic()) - time.monotonic()
             with suppress(queue.Empty):
                 for turn in range(1 + self._jobs.qsize()):
                     job = self._jobs.get(block=turn == 0, timeout=max(wait_s, 0))

@@ -49,11 +49,11 @@ def examine(config: Config, search: bool) -> Iterator[CheckResult]:
     yield _check_broker(config)
     if config.moonraker is not None and config.moonraker.enabled:
         yield _check_moonraker(config.moonraker)
-    for place, outcome in enumerate(outcomes(config.notify.urls)):
+    for index, outcome in enumerate(outcomes(config.notify.urls)):
         if outcome.service is None:
-            yield CheckResult("notify", "bad-address", failure(place, None))
+            yield CheckResult("notify", "bad-address", failure(index, None))
         else:
-            yield CheckResult("notify", "ok", f"address {place + 1} is for {outcome.service}")
+            yield CheckResult("notify", "ok", f"address {index + 1} is for {outcome.service}")
 
 
 def _check_port(settings: SensorSettings, search: bool) -> Iterator[CheckResult]:
@@ -112,19 +112,19 @@ def _report_search(
 
 def check_sensor(path: str, settings: SensorSettings) -> list[CheckResult]:
     try:
-        heard = probe(path, settings.baud, SILENT_S)
+        result = probe(path, settings.baud, SILENT_S)
     except PortError as error:
         return [_busy(path) if error.condition.name == "busy" else _finding(error.condition)]
-    problem = conditions.stream_problem(heard.counters, path, settings.baud)
+    problem = conditions.stream_problem(result.counters, path, settings.baud)
     if problem is not None and problem.name == "wrong-baud":
         return [_finding(_wrong_baud(path, settings.baud))]
     if problem is not None:
         return [_finding(problem)]
     problems = []
-    if heard.channels != CHANNELS:
+    if result.channels != CHANNELS:
         fix = "`rigwatch-edge run` turns them on, if this model of sensor has them"
-        problems.append(conditions.missing_channels(heard.channels, fix))
-    rate_hz = heard.rate_hz or 0
+        problems.append(conditions.missing_channels(result.channels, fix))
+    rate_hz = result.rate_hz or 0
     if rate_hz < settings.rate_hz or (rate_hz in RATE_CODES and rate_hz != settings.rate_hz):
         fix = "`rigwatch-edge run` sets it, and says so if it needs a power cycle"
         if rate_hz not in RATE_CODES:
@@ -216,8 +216,8 @@ def call_moonraker(settings: MoonrakerSettings, method: str, **params: object) -
         api = Api(send)
         api.call(method, 0, answers.append, **params)
         while not answers:
-            if api.caller in str(text := opened.recv(deadline_s - time.monotonic())):
-                api.hear(text, 0)
+            if api.id_prefix in str(text := opened.recv(deadline_s - time.monotonic())):
+                api.receive(text, 0)
     if not answers:
         raise RigwatchError(f"Moonraker at {settings.address} does not answer; see its log")
     return answers[0]

@@ -56,11 +56,11 @@ def _checkup(speed_mm_s: float) -> str:
         f"{{% set height = [{checkup.HEIGHT_MM}, printer.toolhead.axis_maximum.z / 2]|min %}}",
         checkup.SAVE_STATE,
         f"{SAVE_MACRO} {' '.join(f'{name}={{params.{name}|default(0)}}' for name in _OPTIONS)}",
-        *checkup.set_up("{height}", "{speed * 60}"),
+        *checkup.setup_gcode("{height}", "{speed * 60}"),
         _IF_SHAPER,
         checkup.shaper_gcode(0, 0),
         "{% endif %}",
-        *checkup.in_order(
+        *checkup.in_checkup_order(
             [f"{_STROKES_MACRO} SCALE={{speed / {STROKE_SPEED_MM_S}}}"],
             lambda tower: [_SWEEP_MACRO + tower],
         ),

@@ -49,7 +49,7 @@ def choose_accelerometer(config: Path) -> str:
     return chips[0]
 
 
-def having_macros(root: Path) -> list[Path]:
+def configs_with_macros(root: Path) -> list[Path]:
     return [each for each in printer_configs(root) if _is_ours(each.with_name(MACROS_FILE))]
 
 

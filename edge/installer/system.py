@@ -125,7 +125,7 @@ def install_rig(
 def _macros(config: Config, asked: Path | None, root: Path, may_restart: bool) -> Iterator[str]:
     """Without --klipper, this only updates a rigwatch.cfg that is already there."""
     moonraker = config.moonraker or MoonrakerSettings(enabled=False)
-    printers = [asked] if asked else klipper_setup.having_macros(root)
+    printers = [asked] if asked else klipper_setup.configs_with_macros(root)
     if not printers and printer_configs(root):
         yield f"for the macro {CHECKUP_MACRO}, run `sudo rigwatch-edge install --klipper`"
     if len(printers) != 1:
@@ -147,7 +147,7 @@ def _config_text(path: Path | None, installed: Path, given: Path) -> tuple[str, 
     if new is not None:
         parse_config(new, str(path))
     try:
-        so_far = parse_config(old, str(installed))
+        old_config = parse_config(old, str(installed))
     except RigwatchError as error:
         if new is None:
             raise
@@ -155,24 +155,24 @@ def _config_text(path: Path | None, installed: Path, given: Path) -> tuple[str, 
             f"{error}. Or delete that file, which loses the Pi's own settings"
         ) from None
     # 0.1.0 wrote no given.toml, and installed the --config file unchanged.
-    before = read_config_text(given) if given.exists() else old if so_far.public_key else ""
+    before = read_config_text(given) if given.exists() else old if old_config.public_key else ""
     text = old if new is None else installed_config.with_own_edits(new, old, before)
     return (
         text,
         tomlkit.dumps(installed_config.settings_of(before if new is None else new)),
-        so_far.broker,
+        old_config.broker,
     )
 
 
 def _try_addresses(config: Config, urls: Sequence[str]) -> Iterator[str]:
-    greeting = Notice(
+    test_notice = Notice(
         f"{sender_name(config.rig)}: test", "rigwatch's alerts will come here.", "info"
     )
-    for place, outcome in enumerate(outcomes(urls, greeting)):
+    for index, outcome in enumerate(outcomes(urls, test_notice)):
         if outcome.sent:
             yield f"sent a test message through {outcome.service}"
         else:
-            yield f"Warning: {failure(place, outcome.service)}"
+            yield f"Warning: {failure(index, outcome.service)}"
 
 
 def install_workstation(workspace: Path, root: Path) -> Iterator[str]:
@@ -197,7 +197,7 @@ def _choose_port(config: Config, port: str | None, search: bool) -> str | None:
         return configured
     if port is not None or not search:
         return port
-    found = [path for path, heard in find_sensors(config.sensor).items() if is_sensor(heard)]
+    found = [path for path, findings in find_sensors(config.sensor).items() if is_sensor(findings)]
     if len(found) > 1:
         raise RigwatchError(f"there are sensors on {' and '.join(found)}; choose one with --port")
     return found[0] if found else None

@@ -19,8 +19,8 @@ def integrations_for(config: Config, host: Host) -> list[Integration]:
         prints = StateFile(config.state_path / PRINTS_FILE, Prints)
         integrations.append(Moonraker(config.moonraker, link, prints, host))
     if config.notify.urls:
-        ledger = config.state_path / "notifications.json"
-        integrations.append(Phone(sender_name(config.rig), config.notify.urls, ledger))
+        notice_log = config.state_path / "notifications.json"
+        integrations.append(Phone(sender_name(config.rig), config.notify.urls, notice_log))
     if config.home_assistant.enabled:
         integrations.append(HomeAssistant(config, host.publish))
     return integrations

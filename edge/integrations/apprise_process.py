@@ -61,7 +61,7 @@ def outcomes(addresses: Sequence[str], *notices: Notice) -> list[Outcome]:
 def _send_to(address: str, notices: list[list[Any]], report: int) -> None:
     import apprise
 
-    def tell(service: str | None, sent: int) -> None:
+    def write_outcome(service: str | None, sent: int) -> None:
         os.write(report, json.dumps([address, service, sent]).encode() + b"\n")
 
     if (service := apprise.Apprise.instantiate(address)) is None:
@@ -69,12 +69,12 @@ def _send_to(address: str, notices: list[list[Any]], report: int) -> None:
     service.socket_read_timeout = max(service.socket_read_timeout, ANSWER_S)
     sender = apprise.Apprise()
     sender.add(service)
-    tell(name := str(service.service_name), 0)
+    write_outcome(name := str(service.service_name), 0)
     for sent, (title, body, kind) in enumerate(notices, 1):
         # Declared as text, it is escaped for the services that take markup.
         if not sender.notify(body, title, kind, body_format=apprise.NotifyFormat.TEXT):
             return
-        tell(name, sent)
+        write_outcome(name, sent)
 
 
 def _end_with_parent() -> None:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from edge.integrations.base import Done, Host
-from edge.integrations.macro_runs import LINGER_S, LONGEST_CHECKUP_S
+from edge.integrations.macro_runs import LONGEST_CHECKUP_S, READ_AFTER_END_S
 from edge.integrations.moonraker_api import (
-    LAPSE_S,
     NO_ANSWER,
     NOT_READY,
     PAUSED,
     PRINTING,
+    REQUEST_TIMEOUT_S,
     Answer,
     Api,
     KlipperStatus,
@@ -33,7 +33,7 @@ _NOT_AT_REST = {
 class _Request:
     since_s: float
     done: Done
-    if_it_lapses: str = NO_ANSWER
+    timeout_error: str = NO_ANSWER
     sent: bool = False
 
 
@@ -61,8 +61,8 @@ class CheckupStarter:
             request.done(error)
 
     def tick(self, now_s: float) -> None:
-        if self._request and now_s - self._request.since_s > LAPSE_S:
-            self.end(self._request.if_it_lapses)
+        if self._request and now_s - self._request.since_s > REQUEST_TIMEOUT_S:
+            self.end(self._request.timeout_error)
 
     def on_status(self, status: KlipperStatus, asked_s: float, now_s: float) -> None:
         if (request := self._request) is None or asked_s < request.since_s:
@@ -74,14 +74,14 @@ class CheckupStarter:
             self.end(_NOT_AT_REST[status.state])
         elif not status.is_still:
             # If it were sent now, Klipper would queue it and start it at an unexpected moment.
-            request.if_it_lapses = _MOVING
+            request.timeout_error = _MOVING
         elif status.configfile.settings is not None:
             self._send(request, status, now_s)
 
     def _send(self, request: _Request, status: KlipperStatus, now_s: float) -> None:
         def finished(answer: Answer) -> None:
             log_refusal(answer)
-            self._host.listen(answer.now_s + LINGER_S)
+            self._host.listen(answer.now_s + READ_AFTER_END_S)
             if self._request is request:
                 refused = answer.error is not None
                 self.end(f"Klipper refused the check-up: {answer.error}" if refused else None)
@@ -92,7 +92,7 @@ class CheckupStarter:
             self.end(str(error))
             return
         if self._api.call("printer.gcode.script", now_s, finished, script=script):
-            request.sent, request.since_s, request.if_it_lapses = True, now_s, _UNCONFIRMED
+            request.sent, request.since_s, request.timeout_error = True, now_s, _UNCONFIRMED
             self._host.listen(now_s + LONGEST_CHECKUP_S)
 
     def _geometry(self, toolhead: ToolheadStatus) -> Geometry:

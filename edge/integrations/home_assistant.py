@@ -35,10 +35,10 @@ class HomeAssistantTopics(NamedTuple):
 
     @classmethod
     def of(cls, config: Config) -> "HomeAssistantTopics":
-        theirs = config.home_assistant.discovery_prefix
+        discovery_prefix = config.home_assistant.discovery_prefix
         return cls(
-            birth=f"{theirs}/status",
-            discovery=f"{theirs}/device/{_device_id(config)}/config",
+            birth=f"{discovery_prefix}/status",
+            discovery=f"{discovery_prefix}/device/{_device_id(config)}/config",
             summary=f"{config.broker.prefix}/{config.rig}/summary",
         )
 
@@ -79,7 +79,7 @@ def _summary(state: State) -> dict[str, Any]:
     sensor_alert = next((alert for alert in state.alerts if alert.kind == "sensor"), None)
     blind = state.sensor != "ok" or state.state in BLIND_STATES or sensor_alert is not None
     # While the sensor is being set up, its health is shown as unknown and not as a problem.
-    sensor_is_well = "OFF" if state.sensor == "ok" else None
+    sensor_problem = "OFF" if state.sensor == "ok" else None
     return {
         "problem": "ON" if alert else None if blind else "OFF",
         "alert": _attributes(alert, raised) if alert else {},
@@ -88,7 +88,7 @@ def _summary(state: State) -> dict[str, Any]:
         # To Home Assistant, "unknown" means that there is no value at all.
         "state": "unfamiliar" if state.state == UNKNOWN else state.state,
         "health": None if state.health is None else round(state.health),
-        "sensor_problem": "ON" if sensor_alert else sensor_is_well,
+        "sensor_problem": "ON" if sensor_alert else sensor_problem,
         "sensor": {"condition": state.sensor, "detail": sensor_alert and sensor_alert.evidence},
         "model": state.model or "factory",
         "muted": "ON" if state.muted_for_s else "OFF",
@@ -156,18 +156,18 @@ def _discovery(config: Config, summary_topic: str) -> dict[str, Any]:
                 "device_class": "frequency",
                 "unit_of_measurement": "Hz",
                 "suggested_display_precision": 1,
-                **shows(f"resonance_hz[{place}]", f"towers[{place}]"),
+                **shows(f"resonance_hz[{index}]", f"towers[{index}]"),
             }
-            for place, tower in enumerate(TOWERS)
+            for index, tower in enumerate(TOWERS)
         },
         **{
             f"Tower {PARTS[rod].tower} {PARTS[rod].side} rod play": {
                 **measurement,
                 "icon": "mdi:arrow-left-right",
                 "unit_of_measurement": "µm",
-                **shows(f"play_um[{place}]"),
+                **shows(f"play_um[{index}]"),
             }
-            for place, rod in enumerate(_RODS)
+            for index, rod in enumerate(_RODS)
         },
         "Sensor health": {
             **problem,

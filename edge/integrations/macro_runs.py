@@ -18,7 +18,7 @@ check-up's last stroke pattern was missed."""
 LONGEST_CHECKUP_S = 150.0
 """This allows for slow homing. A limit is needed because a macro that fails never reports its
 end."""
-LINGER_S = 4.0
+READ_AFTER_END_S = 4.0
 """The pipeline needs this much data after the motion to see that the check-up is over."""
 _SUBJECT = "check-up"
 
@@ -83,7 +83,7 @@ class MacroRuns:
             self._host.listen(now_s + LONGEST_CHECKUP_S)
         elif before:
             self._ended = _Ended(macro, now_s)
-            self._host.listen(now_s + LINGER_S)
+            self._host.listen(now_s + READ_AFTER_END_S)
 
     def _declare_healthy(self, checkup: Checkup, insist: bool) -> tuple[Checkup, list[str]]:
         try:

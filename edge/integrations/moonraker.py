@@ -14,11 +14,11 @@ from edge.integrations.checkup_starter import CheckupStarter
 from edge.integrations.console import Console
 from edge.integrations.macro_runs import MacroRuns
 from edge.integrations.moonraker_api import (
-    LAPSE_S,
     NO_ANSWER,
     NOT_READY,
     PAUSED,
     PRINTING,
+    REQUEST_TIMEOUT_S,
     STATUS_FIELDS,
     UNAUTHORIZED,
     Answer,
@@ -30,7 +30,7 @@ from edge.integrations.moonraker_api import (
 )
 from edge.integrations.moonraker_link import Link
 from edge.integrations.print_log import PrintLog
-from edge.integrations.shaper_guard import REPORT_MARK, ShaperGuard
+from edge.integrations.shaper_guard import REPORT_KEYWORD, ShaperGuard
 from edge.shared.config import MoonrakerSettings
 from edge.shared.prints import Prints
 from edge.storage.state_file import StateFile
@@ -40,14 +40,14 @@ log = logging.getLogger(__name__)
 
 OFFLINE = "offline"
 POLL_S = 5.0
-PROMPT_S = 2.0
+MAX_ANSWER_DELAY_S = 2.0
 """A slower answer is ignored, since a command sent over that connection would be late too."""
 QUIET_AFTER_RESUME_S = 600.0
 _POLL_IF_REFUSED_S = 600.0
 """Each refusal adds a line to Moonraker's log, and they go on until it or rigwatch is restarted."""
 _OFFLINE_AFTER_S = 3 * POLL_S
 # During a print a loose part is usually detected but not named, and its alert is `unknown`.
-_OF_THE_MACHINE = ("fault", "unknown")
+_MECHANICAL_KINDS = ("fault", "unknown")
 
 
 class Moonraker(Integration):
@@ -83,7 +83,7 @@ class Moonraker(Integration):
         self._link.start(
             lambda: self.on_link(time.monotonic()),
             lambda text: self.on_text(text, time.monotonic()),
-            (self._api.caller, ANNOUNCEMENT, REPORT_MARK),
+            (self._api.id_prefix, ANNOUNCEMENT, REPORT_KEYWORD),
         )
 
     def stop(self) -> None:
@@ -96,8 +96,8 @@ class Moonraker(Integration):
         self._ask(now_s)
 
     def on_text(self, text: str, now_s: float) -> None:
-        if self._api.caller in text or (line := console_line(text)) is None:
-            self._api.hear(text, now_s)
+        if self._api.id_prefix in text or (line := console_line(text)) is None:
+            self._api.receive(text, now_s)
         elif ANNOUNCEMENT in line:
             self._ask(now_s)
         else:
@@ -107,15 +107,15 @@ class Moonraker(Integration):
         # Alerts raised before a restart are shown again, but it is too late to pause for them.
         for alert in state.alerts:
             self._note(alert)
-        self._prints.on_standing(state.alerts)
+        self._prints.sync_raised(state.alerts)
         self._runs.state = state
 
     def on_alert(self, alert: Alert, now_s: float) -> None:
-        heeded = alert.status == "raised" and not (alert.muted or alert.acknowledged)
-        if not heeded:
+        active = alert.status == "raised" and not (alert.muted or alert.acknowledged)
+        if not active:
             self._pause_wanted.pop(alert.id, None)
-        new_fault = alert.kind in _OF_THE_MACHINE and alert.id not in self._faults_seen
-        if self._settings.pause_on_fault and heeded and new_fault:
+        new_fault = alert.kind in _MECHANICAL_KINDS and alert.id not in self._faults_seen
+        if self._settings.pause_on_fault and active and new_fault:
             self._pause_wanted[alert.id] = now_s
         self._note(alert)
         self._prints.on_alert(alert, now_s)
@@ -135,7 +135,7 @@ class Moonraker(Integration):
             self._starter.end(NO_ANSWER)
 
     def tick(self, now_s: float) -> None:
-        self._drop_what_lapsed(now_s)
+        self._drop_expired(now_s)
         self._runs.tick(now_s)
         if self.printer and now_s - self._answered_s > _OFFLINE_AFTER_S:
             self.printer = OFFLINE
@@ -145,7 +145,7 @@ class Moonraker(Integration):
             self._ask(now_s)
 
     def _note(self, alert: Alert) -> None:
-        if alert.kind in _OF_THE_MACHINE:
+        if alert.kind in _MECHANICAL_KINDS:
             self._faults_seen.add(alert.id)
         if alert.status == "cleared":
             self._faults_seen.discard(alert.id)
@@ -163,7 +163,7 @@ class Moonraker(Integration):
     def _take_status(self, answer: Answer) -> None:
         snapshot, now_s = answer.snapshot(), answer.now_s
         status = snapshot.status
-        self._drop_what_lapsed(now_s)
+        self._drop_expired(now_s)
         if answer.unauthorized and not self._unauthorized:
             log.warning("%s", UNAUTHORIZED)
         self._unauthorized = answer.unauthorized
@@ -171,7 +171,7 @@ class Moonraker(Integration):
             self.printer = OFFLINE
             self._starter.end(UNAUTHORIZED)
             return
-        if now_s - answer.asked_s > PROMPT_S:
+        if now_s - answer.asked_s > MAX_ANSWER_DELAY_S:
             return
         self.printer, self._answered_s = status.state, now_s
         self._follow_our_pause(status, now_s)
@@ -183,25 +183,25 @@ class Moonraker(Integration):
         cancel = self._runs.on_status(status, now_s)
         if script := self._shaper.on_status(status, now_s):
             self._api.call("printer.gcode.script", now_s, log_refusal, script=script)
-        self._tell_console(status, now_s)
+        self._flush_console(status, now_s)
         if cancel:
             log.info("cancelling the print, as its check-up asked")
             self._api.call("printer.print.cancel", now_s, log_refusal)
 
-    def _tell_console(self, status: KlipperStatus, now_s: float) -> None:
+    def _flush_console(self, status: KlipperStatus, now_s: float) -> None:
         if status.state == NOT_READY:
             self._has_respond = None
             return
         if self._has_respond is None:
             self._has_respond = "RESPOND" in (status.gcode.commands or {})
-        for subject, lines in list(self._console.unsaid.items()):
+        for subject, lines in list(self._console.pending.items()):
             script = "\n".join(console_gcode(line, self._has_respond) for line in lines)
             if self._api.call("printer.gcode.script", now_s, log_refusal, script=script):
-                del self._console.unsaid[subject]
+                del self._console.pending[subject]
 
-    def _drop_what_lapsed(self, now_s: float) -> None:
+    def _drop_expired(self, now_s: float) -> None:
         for alert_id, since_s in list(self._pause_wanted.items()):
-            if now_s - since_s > LAPSE_S:
+            if now_s - since_s > REQUEST_TIMEOUT_S:
                 del self._pause_wanted[alert_id]
                 log.warning("did not pause the print: %s", NO_ANSWER)
         self._starter.tick(now_s)

@@ -16,11 +16,11 @@ from firmware_protocol.messages import one_line
 log = logging.getLogger(__name__)
 
 PRINTING, PAUSED, NOT_READY = "printing", "paused", "not-ready"
-LAPSE_S = 4.0
+REQUEST_TIMEOUT_S = 4.0
 """A request to move or stop the printer is dropped if it cannot be sent within this time."""
 _MACRO = f"gcode_macro {SAVE_MACRO}"
 _AT_REST = ("standby", "complete", "cancelled", "error")
-_MOST_AWAITED = 64
+_MAX_AWAITED = 64
 _LONGEST_MESSAGE = 400
 
 NO_ANSWER = "Moonraker does not answer; `sudo rigwatch-edge doctor` on the Pi says why"
@@ -46,11 +46,11 @@ STATUS_FIELDS = {
 }
 
 
-class _Stated(Struct, frozen=True):
+class _HasState(Struct, frozen=True):
     state: str | None = None
 
 
-class _PrintStats(_Stated, frozen=True):
+class _PrintStats(_HasState, frozen=True):
     filename: str | None = None
     total_duration: float | None = None
     print_duration: float | None = None
@@ -102,11 +102,11 @@ class _Gcode(Struct, frozen=True):
 class KlipperStatus(Struct, frozen=True):
     """Klipper leaves out, or gives as null, whatever is not configured."""
 
-    webhooks: _Stated = _Stated()
+    webhooks: _HasState = _HasState()
     print_stats: _PrintStats = _PrintStats()
     gcode_move: _GcodeMove = _GcodeMove()
     pause_resume: _PauseResume = _PauseResume()
-    idle_timeout: _Stated = _Stated()
+    idle_timeout: _HasState = _HasState()
     toolhead: ToolheadStatus = ToolheadStatus()
     gcode: _Gcode = _Gcode()
     configfile: _Configfile = _Configfile()
@@ -180,7 +180,7 @@ class Answer(NamedTuple):
 class Api:
     def __init__(self, send: Callable[[str], bool]) -> None:
         self._send = send
-        self.caller = f"rigwatch-{secrets.token_hex(6)}"
+        self.id_prefix = f"rigwatch-{secrets.token_hex(6)}"
         """Begins each request's id, so that our answers can be picked out from other traffic."""
         self._calls = 0
         self._awaited: dict[str, tuple[float, Callable[[Answer], None]]] = {}
@@ -189,16 +189,16 @@ class Api:
         self, method: str, now_s: float, then: Callable[[Answer], None], **params: Any
     ) -> bool:
         self._calls += 1
-        name = f"{self.caller}-{self._calls}"
+        name = f"{self.id_prefix}-{self._calls}"
         request = {"jsonrpc": "2.0", "method": method, "params": params, "id": name}
         if not self._send(msgspec.json.encode(request).decode()):
             return False
         self._awaited[name] = (now_s, then)
-        if len(self._awaited) > _MOST_AWAITED:
+        if len(self._awaited) > _MAX_AWAITED:
             del self._awaited[next(iter(self._awaited))]
         return True
 
-    def hear(self, text: str | bytes, now_s: float) -> None:
+    def receive(self, text: str | bytes, now_s: float) -> None:
         try:
             response = msgspec.json.decode(text, type=_Response)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -217,10 +217,12 @@ class _Notification(Struct):
 def console_line(text: str) -> str | None:
     """The console line in a notification: empty for other kinds, None if `text` is not one."""
     try:
-        news = msgspec.json.decode(text, type=_Notification)
+        notification = msgspec.json.decode(text, type=_Notification)
     except (msgspec.DecodeError, RecursionError):
         return None
-    return str(news.params[0]) if news.method == "notify_gcode_response" and news.params else ""
+    if notification.method == "notify_gcode_response" and notification.params:
+        return str(notification.params[0])
+    return ""
 
 
 def log_refusal(answer: Answer) -> None:

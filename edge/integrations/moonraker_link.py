@@ -16,7 +16,7 @@ from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import one_line
 
 log = logging.getLogger(__name__)
-_unheard = logging.Logger("websockets", logging.CRITICAL)
+_silent_logger = logging.Logger("websockets", logging.CRITICAL)
 """The library's logging is off: it repeats ours with tracebacks, and can show the API key."""
 
 FIRST_RETRY_S = 0.5
@@ -39,7 +39,7 @@ def open_socket(settings: MoonrakerSettings, path: str = "websocket") -> ClientC
             compression=None,
             open_timeout=_OPEN_S,
             close_timeout=1,
-            logger=_unheard,
+            logger=_silent_logger,
         )
     except (OSError, ValueError, WebSocketException) as error:
         cause = one_line(getattr(error, "strerror", None) or error, 200)
@@ -64,10 +64,10 @@ class Link:
         self._closing = threading.Event()
 
     def start(
-        self, on_open: Callable[[], None], on_text: Callable[[str], None], marks: Sequence[str]
+        self, on_open: Callable[[], None], on_text: Callable[[str], None], keywords: Sequence[str]
     ) -> None:
         """Moonraker broadcasts to all clients, so only messages with a keyword go to `on_text`."""
-        run = partial(self._run, on_open, on_text, marks)
+        run = partial(self._run, on_open, on_text, keywords)
         threading.Thread(target=run, name="moonraker", daemon=True).start()
 
     def send(self, text: str) -> bool:
@@ -84,23 +84,23 @@ class Link:
             opened.close()
 
     def _run(
-        self, on_open: Callable[[], None], on_text: Callable[[str], None], marks: Sequence[str]
+        self, on_open: Callable[[], None], on_text: Callable[[str], None], keywords: Sequence[str]
     ) -> None:
-        retry_s, complained = FIRST_RETRY_S, False
+        retry_s, logged = FIRST_RETRY_S, False
         while not self._closing.is_set():
             try:
                 with open_socket(self._settings) as opened:
                     self._socket = opened
                     log.info("connected to Moonraker at %s", self._settings.address)
-                    retry_s, complained = FIRST_RETRY_S, False
+                    retry_s, logged = FIRST_RETRY_S, False
                     self._post(on_open)
                     for text in opened:
-                        if isinstance(text, str) and any(mark in text for mark in marks):
+                        if isinstance(text, str) and any(keyword in text for keyword in keywords):
                             self._post(partial(on_text, text))
             except RigwatchError as error:
-                if not complained:
+                if not logged:
                     log.info("%s (retrying)", error)
-                complained = True
+                logged = True
             except (OSError, WebSocketException):
                 log.info("lost the connection to Moonraker")
             self._socket = None

@@ -16,7 +16,7 @@ from edge.shared.report import alert_name
 from edge.storage.state_file import Versioned
 from firmware_protocol.messages import Alert
 
-MOST_CLEARED = 20
+MAX_CLEARED = 20
 """Of the alerts that were raised and cleared during an outage, only this many are sent
 afterwards."""
 _CLEARED = ""
@@ -40,44 +40,47 @@ class Due(NamedTuple):
 
 
 class Notices:
-    def __init__(self, sender: str, addresses: Sequence[str], ledger: NoticeLog) -> None:
-        self.ledger = ledger
+    def __init__(self, sender: str, addresses: Sequence[str], notice_log: NoticeLog) -> None:
+        self.notice_log = notice_log
         self.muted = False
         self._sender = sender
         self._digests = {url: hashlib.sha256(url.encode()).hexdigest()[:8] for url in addresses}
 
     @property
     def raised(self) -> list[Alert]:
-        entries = self.ledger.entries.values()
+        entries = self.notice_log.entries.values()
         return [entry.alert for entry in entries if entry.alert.status == "raised"]
 
     def note(self, alert: Alert) -> bool:
         """Record an alert's current state. Returns whether it has changed."""
-        entry = self.ledger.entries.get(alert.id)
+        entry = self.notice_log.entries.get(alert.id)
         if entry is not None and entry.alert == alert:
             return False
-        self.ledger.entries[alert.id] = Entry(alert, entry.told if entry else {})
+        self.notice_log.entries[alert.id] = Entry(alert, entry.told if entry else {})
         self._prune()
         return True
 
-    def note_standing(self, alerts: Sequence[Alert]) -> bool:
-        """Match the full list of raised alerts, as a crash may have lost a change. True if so."""
+    def sync_raised(self, alerts: Sequence[Alert]) -> bool:
+        """Match the full list of raised alerts, since a crash may have lost a change.
+
+        Returns whether anything changed.
+        """
         gone = {alert.id for alert in self.raised} - {alert.id for alert in alerts}
         for name in gone:
-            del self.ledger.entries[name]
-        news = [self.note(alert) for alert in alerts]
-        return bool(gone) or any(news)
+            del self.notice_log.entries[name]
+        changed = [self.note(alert) for alert in alerts]
+        return bool(gone) or any(changed)
 
     def due(self, address: str) -> list[Due]:
-        found = (self._due(entry, address) for entry in self.ledger.entries.values())
+        found = (self._due(entry, address) for entry in self.notice_log.entries.values())
         return [
             due
             for due in found
-            if due and (not self.muted or self.ledger.entries[due.alert].alert.kind == "test")
+            if due and (not self.muted or self.notice_log.entries[due.alert].alert.kind == "test")
         ]
 
-    def taken(self, address: str, due: Due) -> None:
-        if entry := self.ledger.entries.get(due.alert):
+    def mark_delivered(self, address: str, due: Due) -> None:
+        if entry := self.notice_log.entries.get(due.alert):
             entry.told.setdefault(self._digests[address], []).append(due.name)
             self._prune()
 
@@ -102,10 +105,10 @@ class Notices:
         return None if alert.acknowledged else Due(alert.id, name, notice)
 
     def _prune(self) -> None:
-        entries = self.ledger.entries
+        entries = self.notice_log.entries
         cleared = [name for name, entry in entries.items() if entry.alert.status == "cleared"]
-        for name in cleared[:-MOST_CLEARED]:
+        for name in cleared[:-MAX_CLEARED]:
             del entries[name]
-        for name in cleared[-MOST_CLEARED:]:
+        for name in cleared[-MAX_CLEARED:]:
             if not any(self._due(entries[name], address) for address in self._digests):
                 del entries[name]

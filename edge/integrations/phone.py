@@ -31,8 +31,8 @@ class Phone(Integration):
         self._file = StateFile(path, NoticeLog)
         self._notices = Notices(sender, self._addresses, self._file.load())
         self._lock = threading.Lock()
-        self._news = threading.Event()
-        self._stopping = self._informed = False
+        self._wake = threading.Event()
+        self._stopping = self._has_state = False
         self._failing: set[str] = set()
         self._thread = threading.Thread(target=self._run, name="phone", daemon=True)
 
@@ -48,7 +48,7 @@ class Phone(Integration):
     def stop(self) -> None:
         """Waits for a notice that is on its way, which would otherwise be sent again."""
         self._stopping = True
-        self._news.set()
+        self._wake.set()
         self._thread.join(_STOP_S)
         self._file.stop()
 
@@ -61,34 +61,37 @@ class Phone(Integration):
         self.stands(state.alerts, muted=state.muted_for_s > 0)
 
     def stands(self, alerts: Sequence[Alert], muted: bool) -> None:
-        """Nothing is sent before the first call, since a mute may have outlasted a restart."""
+        """Set which alerts are raised now, and whether they are muted.
+
+        Nothing is sent before the first call, since a mute may have outlasted a restart.
+        """
         with self._lock:
-            news = self._notices.note_standing(alerts) or muted != self._notices.muted
+            changed = self._notices.sync_raised(alerts) or muted != self._notices.muted
             self._notices.muted = muted
-            if news or not self._informed:
-                self._informed = True
+            if changed or not self._has_state:
+                self._has_state = True
                 self._changed()
 
     def _changed(self) -> None:
-        self._file.save(self._notices.ledger)
-        self._news.set()
+        self._file.save(self._notices.notice_log)
+        self._wake.set()
 
     def _run(self) -> None:
         retry_s: float | None = None
         while True:
-            self._news.wait(retry_s)
-            self._news.clear()
+            self._wake.wait(retry_s)
+            self._wake.clear()
             if self._stopping:
                 return
-            if self._round():
+            if self._send_due():
                 retry_s = None
             else:
                 retry_s = min(2 * retry_s, LONGEST_RETRY_S) if retry_s else FIRST_RETRY_S
 
-    def _round(self) -> bool:
+    def _send_due(self) -> bool:
         """Send the notices that are due. Returns whether all were delivered."""
         with self._lock:
-            due = {url: self._notices.due(url) for url in self._addresses if self._informed}
+            due = {url: self._notices.due(url) for url in self._addresses if self._has_state}
         if not (due := {url: own for url, own in due.items() if own}):
             return True
         notices = {url: [each.notice for each in own] for url, own in due.items()}
@@ -97,7 +100,7 @@ class Phone(Integration):
             for outcome in apprise_process.send(notices):
                 last[outcome.address] = outcome
                 if outcome.sent:
-                    self._taken(outcome.address, due[outcome.address][outcome.sent - 1])
+                    self._mark_delivered(outcome.address, due[outcome.address][outcome.sent - 1])
         except OSError as error:
             log.warning("cannot start Apprise (%s); retrying", error.strerror)
         failed = {url for url, outcome in last.items() if outcome.sent < len(due[url])}
@@ -106,17 +109,17 @@ class Phone(Integration):
         self._failing = failed
         return not failed
 
-    def _taken(self, address: str, due: Due) -> None:
+    def _mark_delivered(self, address: str, due: Due) -> None:
         with self._lock:
-            self._notices.taken(address, due)
-            self._file.save(self._notices.ledger)
+            self._notices.mark_delivered(address, due)
+            self._file.save(self._notices.notice_log)
         self._file.flush()
         log.info("notified address %d: %s", self._addresses.index(address) + 1, due.notice.title)
 
 
-def failure(place: int, service: str | None) -> str:
+def failure(index: int, service: str | None) -> str:
     """The message gives the address's position in the list, because the address is a secret."""
-    which = f"notification address {place + 1}"
+    which = f"notification address {index + 1}"
     if service is None:
         return f"{which} is not one that Apprise understands; docs/integrations.md has examples"
     return f"{which} ({service}) did not take a message; check the network and the address"

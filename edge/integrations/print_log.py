@@ -11,8 +11,8 @@ from edge.integrations.moonraker_api import PAUSED, PRINTING, KlipperStatus
 from edge.shared.prints import Prints
 from firmware_protocol.messages import Alert, Print, PrintAlert, one_line
 
-MOST_PRINTS = 100
-MOST_ALERTS = 50
+MAX_PRINTS = 100
+MAX_ALERTS = 50
 LONGEST_GAP_S = 5.0
 """The time between two verdicts counts as watched up to this, which is a window at the lowest
 rate."""
@@ -24,7 +24,7 @@ _SAME_START_S = 1.0
 _ENDINGS = ("complete", "cancelled", "error")
 
 
-class _Heard(NamedTuple):
+class _SeenAlert(NamedTuple):
     alert: Alert
     raised_s: float
     """Minus infinity if it was raised before this run."""
@@ -37,13 +37,13 @@ class PrintLog:
         self._prints = prints
         self._save = save
         self._send = send
-        self._heard: dict[str, _Heard] = {}
+        self._seen_alerts: dict[str, _SeenAlert] = {}
         """The raised alerts, and those cleared since Klipper last answered."""
         self._verdict_s = self._saved_s = -math.inf
         self._began_s = math.inf
         """When the current print began, by the monotonic clock. Adding its duration gives its
         end."""
-        self._unspent_s = 0.0
+        self._uncounted_s = 0.0
         """Watched time that has not yet been matched with an increase in Klipper's print
         duration."""
 
@@ -52,24 +52,28 @@ class PrintLog:
         return next((each for each in self._prints.latest[-1:] if each.outcome == PRINTING), None)
 
     def on_verdict(self, now_s: float) -> None:
-        blind = any(a.kind == "sensor" and a.status == "raised" for a, _ in self._heard.values())
+        blind = any(
+            a.kind == "sensor" and a.status == "raised" for a, _ in self._seen_alerts.values()
+        )
         if not blind and now_s - self._verdict_s <= LONGEST_GAP_S:
-            self._unspent_s += now_s - self._verdict_s
+            self._uncounted_s += now_s - self._verdict_s
         self._verdict_s = now_s
 
     def on_alert(self, alert: Alert, now_s: float) -> None:
         if alert.kind != "test":
-            earlier = self._heard.get(alert.id)
+            earlier = self._seen_alerts.get(alert.id)
             raised_s = earlier.raised_s if earlier else -math.inf if alert.revision else now_s
-            self._heard[alert.id] = _Heard(alert, raised_s)
-        cleared = [name for name, heard in self._heard.items() if heard.alert.status == "cleared"]
-        for name in cleared[:-MOST_ALERTS]:
-            del self._heard[name]
+            self._seen_alerts[alert.id] = _SeenAlert(alert, raised_s)
+        cleared = [
+            name for name, seen in self._seen_alerts.items() if seen.alert.status == "cleared"
+        ]
+        for name in cleared[:-MAX_ALERTS]:
+            del self._seen_alerts[name]
 
-    def on_standing(self, alerts: Sequence[Alert]) -> None:
+    def sync_raised(self, alerts: Sequence[Alert]) -> None:
         for alert in alerts:
             if alert.kind != "test":
-                self._heard.setdefault(alert.id, _Heard(alert, -math.inf))
+                self._seen_alerts.setdefault(alert.id, _SeenAlert(alert, -math.inf))
 
     def on_status(self, status: KlipperStatus, eventtime: float, now_s: float, now: float) -> None:
         """`eventtime` is Klipper's clock, `now_s` our monotonic one, and `now` the wall clock."""
@@ -92,11 +96,13 @@ class PrintLog:
             self._began_s = now_s - length_s
             if (record := self._open) is None:
                 record = Print(id=secrets.token_hex(6), file=file, began_at=max(now - length_s, 0))
-                self._prints.latest = [*self._prints.latest, record][-MOST_PRINTS:]
+                self._prints.latest = [*self._prints.latest, record][-MAX_PRINTS:]
                 self._prints.start = eventtime - length_s
             self._change(record, now_s, **self._progress(record, status, now_s, now_s))
-        self._heard = {k: each for k, each in self._heard.items() if each.alert.status == "raised"}
-        self._unspent_s = min(self._unspent_s, LONGEST_GAP_S)
+        self._seen_alerts = {
+            k: each for k, each in self._seen_alerts.items() if each.alert.status == "raised"
+        }
+        self._uncounted_s = min(self._uncounted_s, LONGEST_GAP_S)
 
     def finish(self) -> None:
         if self._open:
@@ -106,10 +112,10 @@ class PrintLog:
         self, record: Print, status: KlipperStatus, now_s: float, until_s: float
     ) -> dict[str, Any]:
         printing_s = max(status.print_stats.print_duration or 0.0, record.printing_s)
-        watched_s = min(printing_s - record.printing_s, self._unspent_s)
-        self._unspent_s -= watched_s
+        watched_s = min(printing_s - record.printing_s, self._uncounted_s)
+        self._uncounted_s -= watched_s
         alerts = {each.id: each for each in record.alerts}
-        for name, (alert, raised_s) in self._heard.items():
+        for name, (alert, raised_s) in self._seen_alerts.items():
             before = raised_s < self._began_s and not record.revision
             if name in alerts:
                 alerts[name] = replace(alerts[name], state=alert.state)
@@ -122,16 +128,16 @@ class PrintLog:
         return {
             "printing_s": printing_s,
             "watched_s": min(record.watched_s + watched_s, printing_s),
-            "alerts": tuple(alerts.values())[:MOST_ALERTS],
+            "alerts": tuple(alerts.values())[:MAX_ALERTS],
         }
 
     def _change(self, record: Print, now_s: float, **fields: Any) -> None:
         changed = replace(record, **fields)
-        news = (changed.outcome, changed.alerts) != (record.outcome, record.alerts)
-        if news := news or not record.revision:
+        must_send = (changed.outcome, changed.alerts) != (record.outcome, record.alerts)
+        if must_send := must_send or not record.revision:
             changed = replace(changed, revision=record.revision + 1)
             self._send(changed)
         self._prints.latest[-1] = changed
-        if news or now_s - self._saved_s >= SAVE_EVERY_S:
+        if must_send or now_s - self._saved_s >= SAVE_EVERY_S:
             self._saved_s = now_s
             self._save(self._prints)

@@ -11,7 +11,7 @@ from edge.integrations.console import Console
 from edge.integrations.moonraker_api import NOT_READY, PRINTING, KlipperStatus
 from firmware_protocol.checkup import shaper_gcode
 
-REPORT_MARK = "shaper_freq_"
+REPORT_KEYWORD = "shaper_freq_"
 GRACE_S = 5.0
 """A check-up is scored just before its G-code's last lines, which may restore shaping."""
 _OFF_BEFORE_RESULT_S = (30.0, 300.0)
@@ -31,7 +31,7 @@ class ShaperGuard:
 
     def on_console(self, text: str, now_s: float) -> None:
         """If anyone sets the shaper after a check-up, that setting is left alone."""
-        for axis, hertz in re.findall(rf"^// .* {REPORT_MARK}([xy]):(\d+\.\d+) ", text):
+        for axis, hertz in re.findall(rf"^// .* {REPORT_KEYWORD}([xy]):(\d+\.\d+) ", text):
             self._reported_hz[axis], self._reported_s = float(hertz), now_s
             self._due_s, self.wants_config = None, False
 

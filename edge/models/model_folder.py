@@ -17,9 +17,9 @@ from firmware_protocol.messages import ModelOutcome, one_line
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-_MOST_ATTEMPTS = 3
+_MAX_ATTEMPTS = 3
 """One unfinished load may be due to a power cut. This many in a row are blamed on the model."""
-_MOST_CRASHED = 100
+_MAX_CRASHED = 100
 _VERSION_LENGTH = 12
 
 
@@ -78,14 +78,14 @@ class ModelFolder:
         was_running = "/onnxruntime/" in trace
         if was_running and "Aborted" in trace and suspect != self.record.hung:
             # A single hang may mean only that the whole Pi stalled.
-            self.note(hung=suspect)
-        elif suspect and (was_running or self.record.attempts >= _MOST_ATTEMPTS):
+            self.update_record(hung=suspect)
+        elif suspect and (was_running or self.record.attempts >= _MAX_ATTEMPTS):
             self.withdraw(suspect, "the model crashed the daemon; train another", crashed=True)
         with suppress(OSError):
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             faulthandler.enable(path.open("w"))
 
-    def start_up(self) -> Model | None:
+    def load_current(self) -> Model | None:
         """Load the current model or, if that fails, the previous one."""
         while (sha256 := self.record.current) is not None:
             try:
@@ -93,7 +93,7 @@ class ModelFolder:
             except RigwatchError as error:
                 self.withdraw(sha256, error)
             else:
-                self.note(loading=None, attempts=0)
+                self.update_record(loading=None, attempts=0)
                 return model
         return None
 
@@ -109,7 +109,7 @@ class ModelFolder:
         if (data := self.file(sha256)) is None:
             raise RigwatchError("the model's file on the Pi is missing or damaged; push it again")
         attempts = self.record.attempts if self.record.loading == sha256 else 0
-        self.note(loading=sha256, attempts=attempts + 1)
+        self.update_record(loading=sha256, attempts=attempts + 1)
         return Model(data)
 
     def install(self, sequence: int, sha256: str, data: bytes) -> Model:
@@ -134,17 +134,17 @@ class ModelFolder:
         """Give up on a model; if it is the current one, the one before takes its place."""
         log.warning("model %s is withdrawn: %s", sha256[:_VERSION_LENGTH], reason)
         if crashed:
-            self.condemn(sha256)
+            self.mark_crashed(sha256)
         record = self.record
         if sha256 == record.current:
             outcome = outcome_of(record.sequence, sha256, reason)
             self.record = replace(record, current=record.previous, previous=None, outcome=outcome)
-        self.note(loading=None, attempts=0)
+        self.update_record(loading=None, attempts=0)
 
-    def condemn(self, sha256: str) -> None:
-        self.note(crashed=(*self.record.crashed, sha256)[-_MOST_CRASHED:])
+    def mark_crashed(self, sha256: str) -> None:
+        self.update_record(crashed=(*self.record.crashed, sha256)[-_MAX_CRASHED:])
 
-    def note(self, **changes: object) -> None:
+    def update_record(self, **changes: object) -> None:
         """The change applies to this run even if it cannot be saved."""
         self.record = replace(self.record, **changes)
         with suppress(OSError):

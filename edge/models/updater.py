@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from edge.daemon.worker import Worker
 from edge.models.model_folder import ModelFolder, outcome_of
-from edge.models.smoke_test import Crashed, Interrupted, try_out
+from edge.models.smoke_test import SmokeTestCrashed, SmokeTestInterrupted, run_smoke_test
 from edge.pipeline import Model
 from edge.shared.config import Config
 from firmware_protocol.errors import RigwatchError
@@ -17,13 +17,13 @@ from firmware_protocol.signing import CHUNK_BYTES, Assembly, verify
 
 log = logging.getLogger(__name__)
 
-FRUITLESS_REPEATS = 3
+MAX_STALLED_REPEATS = 3
 """After this many repeats of a manifest with no new chunk, the missing chunks are given up."""
 _ABANDONED_S = 300.0
-_MOST_WAITING = MAX_MODEL_BYTES // CHUNK_BYTES + 10
+_MAX_WAITING = MAX_MODEL_BYTES // CHUNK_BYTES + 10
 
 
-class News(NamedTuple):
+class ModelUpdate(NamedTuple):
     """The model to run now, and what to tell the workstation."""
 
     model: Model | None
@@ -33,28 +33,26 @@ class News(NamedTuple):
 
 class Updater:
     def __init__(
-        self, config: Config, model_folder: ModelFolder, tell: Callable[[News], None]
+        self, config: Config, model_folder: ModelFolder, on_update: Callable[[ModelUpdate], None]
     ) -> None:
         self._config = config
-        self._model_store = model_folder
-        self._tell = tell
+        self._folder = model_folder
+        self._on_update = on_update
         self._model: Model | None = None
-        self._told: News | None = None
+        self._last_update: ModelUpdate | None = None
         self._assembly: Assembly | None = None
         self._repeats = 0
-        self._heard_at_s = 0.0
-        self._worker = Worker("models", self._attend)
+        self._received_at_s = 0.0
+        self._worker = Worker("models", self._poll)
 
-    def start(self) -> News:
-        self._model = self._model_store.start_up()
+    def start(self) -> ModelUpdate:
+        self._model = self._folder.load_current()
         self._worker.start()
-        return News(
-            self._model, self._model_store.record.sequence, self._model_store.record.outcome
-        )
+        return ModelUpdate(self._model, self._folder.record.sequence, self._folder.record.outcome)
 
     def offer(self, message: SignedManifest | Chunk) -> None:
         """The queue may fill during a smoke test; the workstation resends what is dropped."""
-        self._worker.submit(lambda: self.take(message), _MOST_WAITING)
+        self._worker.submit(lambda: self.take(message), _MAX_WAITING)
 
     def failed(self, model: Model, reason: object) -> None:
         """The running model raised an error on real samples: go back to the one before."""
@@ -67,17 +65,17 @@ class Updater:
             missing = assembly.missing
             assembly.add(message)
             if assembly.missing < missing:
-                self._repeats, self._heard_at_s = 0, time.monotonic()
+                self._repeats, self._received_at_s = 0, time.monotonic()
             if not assembly.missing:
-                self._decide(assembly.manifest, assembly.file)
+                self._test_and_install(assembly.manifest, assembly.file)
 
-    def _attend(self, now_s: float) -> float:
-        if now_s - self._heard_at_s > _ABANDONED_S:
+    def _poll(self, now_s: float) -> float:
+        if now_s - self._received_at_s > _ABANDONED_S:
             self._assembly = None
         return now_s + _ABANDONED_S
 
     def _take_manifest(self, signed: SignedManifest) -> None:
-        manifest, record = signed.manifest, self._model_store.record
+        manifest, record = signed.manifest, self._folder.record
         try:
             self._authenticate(signed)
         except RigwatchError as refusal:
@@ -94,9 +92,9 @@ class Updater:
             same = ours and (ours.sequence, ours.model) == (outcome.sequence, outcome.model)
             self._report(ours if same else outcome)
         elif self._assembly is not None and self._assembly.manifest == manifest:
-            self._repeats, self._heard_at_s = self._repeats + 1, time.monotonic()
-            if self._repeats >= FRUITLESS_REPEATS:
-                self._decide(manifest, self._assembly.file)
+            self._repeats, self._received_at_s = self._repeats + 1, time.monotonic()
+            if self._repeats >= MAX_STALLED_REPEATS:
+                self._test_and_install(manifest, self._assembly.file)
         elif self._assembly is None or manifest.sequence >= self._assembly.manifest.sequence:
             self._begin(manifest)
 
@@ -117,47 +115,47 @@ class Updater:
         if not 0 < manifest.size <= MAX_MODEL_BYTES:
             size = f"{manifest.size} bytes and the limit is {MAX_MODEL_BYTES}"
             self._refuse(manifest, f"the model is empty or too large: it has {size}; train another")
-        elif manifest.sha256 in self._model_store.record.crashed:
+        elif manifest.sha256 in self._folder.record.crashed:
             self._refuse(manifest, "the model crashed before and is not tried again; train another")
-        elif (data := self._model_store.file(manifest.sha256)) is not None:
-            self._decide(manifest, lambda: data)
+        elif (data := self._folder.file(manifest.sha256)) is not None:
+            self._test_and_install(manifest, lambda: data)
         else:
             self._assembly = Assembly(manifest)
-            self._repeats, self._heard_at_s = 0, time.monotonic()
+            self._repeats, self._received_at_s = 0, time.monotonic()
 
-    def _decide(self, manifest: Manifest, file: Callable[[], bytes]) -> None:
+    def _test_and_install(self, manifest: Manifest, file: Callable[[], bytes]) -> None:
         self._assembly = None
         try:
             data = file()
-            try_out(data)
-            self._model = self._model_store.install(manifest.sequence, manifest.sha256, data)
-        except Interrupted:
+            run_smoke_test(data)
+            self._model = self._folder.install(manifest.sequence, manifest.sha256, data)
+        except SmokeTestInterrupted:
             return
         except RigwatchError as refusal:
-            if isinstance(refusal, Crashed):
-                self._model_store.condemn(manifest.sha256)
+            if isinstance(refusal, SmokeTestCrashed):
+                self._folder.mark_crashed(manifest.sha256)
             self._refuse(manifest, refusal)
         else:
-            self._report(self._model_store.record.outcome)
+            self._report(self._folder.record.outcome)
 
     def _refuse(self, manifest: Manifest, reason: object) -> None:
         self._assembly = None
         outcome = outcome_of(manifest.sequence, manifest.sha256, reason)
-        self._model_store.note(
+        self._folder.update_record(
             sequence=manifest.sequence, outcome=outcome, loading=None, attempts=0
         )
         self._report(outcome)
 
     def _fall_back(self, model: Model, reason: object) -> None:
-        if model is self._model and (sha256 := self._model_store.record.current) is not None:
-            self._model_store.withdraw(sha256, reason, crashed=True)
-            self._model = self._model_store.start_up()
-            self._report(self._model_store.record.outcome)
+        if model is self._model and (sha256 := self._folder.record.current) is not None:
+            self._folder.withdraw(sha256, reason, crashed=True)
+            self._model = self._folder.load_current()
+            self._report(self._folder.record.outcome)
 
     def _report(self, outcome: ModelOutcome | None) -> None:
-        news = News(self._model, self._model_store.record.sequence, outcome)
-        if news != self._told:
+        update = ModelUpdate(self._model, self._folder.record.sequence, outcome)
+        if update != self._last_update:
             if outcome is not None and not outcome.accepted:
                 log.warning("refused model %s: %s", outcome.model, outcome.reason)
-            self._told = news
-            self._tell(news)
+            self._last_update = update
+            self._on_update(update)

@@ -57,7 +57,7 @@ class Resampler:
         return runs
 
     def _restart(self, origin_s: float) -> None:
-        self._origin_s, self._made, self._after_gap = origin_s, 0, True
+        self._origin_s, self._grid_points, self._after_gap = origin_s, 0, True
         self._fine = np.empty((0, 3))
 
     def _continue(self, rows: Rows) -> list[Run]:
@@ -65,7 +65,7 @@ class Resampler:
         self._last = rows[-1:]
         times_s = rows[:, 0] - self._origin_s
         stop = int(times_s[-1] * _FINE_HZ) + 1
-        grid_s, self._made = np.arange(self._made, stop) / _FINE_HZ, stop
+        grid_s, self._grid_points = np.arange(self._grid_points, stop) / _FINE_HZ, stop
         fine = np.stack([np.interp(grid_s, times_s, axis) for axis in rows.T[1:]], axis=1)
         self._fine = np.concatenate([self._fine, fine])
         if len(self._fine) < _TAPS:
@@ -87,15 +87,15 @@ class AccelerometerLink:
         self.works = False
         self.resting = True
         """True while the chip is not being read, as between check-ups."""
-        self._heard_s = -math.inf
+        self._received_s = -math.inf
 
     def take(self, reading: Reading) -> list[SampleBlock]:
         """A problem remains until samples arrive again, which may be at the next check-up."""
         if reading.port_problem is not None:
             self.condition, self.works = reading.port_problem, False
         elif reading.runs:
-            self.condition, self.works, self._heard_s = OK, True, reading.at_s
-        self.resting = reading.at_s - self._heard_s > SILENT_S
+            self.condition, self.works, self._received_s = OK, True, reading.at_s
+        self.resting = reading.at_s - self._received_s > SILENT_S
         return [
             SampleBlock(run.counts, run.channels, RATE_HZ, reading.at_s, run.after_gap)
             for run in reading.runs
@@ -104,7 +104,7 @@ class AccelerometerLink:
     def finish(self) -> list[SampleBlock]:
         return []
 
-    def pace(self, wanted: int, window: int) -> None:
+    def schedule(self, wanted: int, window: int) -> None:
         """Klipper decides when samples come."""
 
     def command(self, now_s: float) -> None:

@@ -19,7 +19,7 @@ from edge.integrations.moonraker_link import open_socket
 from edge.sensor.accelerometer import LOWEST_CHIP_RATE_HZ, Resampler, Rows
 from edge.sensor.conditions import Condition
 from edge.sensor.rate import SILENT_S
-from edge.sensor.reader import LONGEST_WAIT_S, Pace, Reading
+from edge.sensor.reader import LONGEST_WAIT_S, Reading, ReadSchedule
 from edge.shared.config import MoonrakerSettings, SensorSettings
 from firmware_protocol.cycles import Run
 from firmware_protocol.decoder import Counters
@@ -27,7 +27,7 @@ from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import one_line
 
 RETRY_S = 5.0
-_PATIENCE_S = 30.0
+_ALERT_AFTER_S = 30.0
 """Klipper restarts in less time than this, and a restart is no reason for an alert."""
 
 
@@ -63,13 +63,13 @@ def batches(section: str, moonraker: MoonrakerSettings) -> Generator[Rows, None,
     try:
         with open_socket(moonraker, "klippysocket") as bridge:
             bridge.send(subscription(section))
-            heard_s = time.monotonic()
-            while time.monotonic() - heard_s < 2 * SILENT_S:
+            received_s = time.monotonic()
+            while time.monotonic() - received_s < 2 * SILENT_S:
                 try:
                     rows = _rows(section, bridge.recv(LONGEST_WAIT_S))
                 except TimeoutError:
                     rows = np.empty((0, 4))
-                heard_s = time.monotonic() if len(rows) else heard_s
+                received_s = time.monotonic() if len(rows) else received_s
                 yield rows
     except RigwatchError as error:
         raise StreamError("unreachable", str(error)) from None
@@ -108,8 +108,8 @@ class KlipperReader:
         moonraker: MoonrakerSettings,
         deliver: Callable[[Reading], None],
     ) -> None:
-        self.pace: Pace | None = None
-        self.taken = 0
+        self.schedule: ReadSchedule | None = None
+        self.processed = 0
         self._section = str(settings.accelerometer)
         self._always = settings.accelerometer_in_prints
         self._moonraker, self._deliver = moonraker, deliver
@@ -162,7 +162,7 @@ class KlipperReader:
         except StreamError as error:
             now_s = time.monotonic()
             self._failing_since_s = self._failing_since_s or now_s
-            lasting = now_s - self._failing_since_s > _PATIENCE_S
+            lasting = now_s - self._failing_since_s > _ALERT_AFTER_S
             return error.condition._replace(alarming=lasting or not self._always)
         return None
 

@@ -5,7 +5,7 @@ import math
 from edge.sensor import conditions
 from edge.sensor.conditions import Condition
 from edge.sensor.rate import SILENT_S, RateTracker, SampleBlock
-from edge.sensor.reader import Pace, Reading
+from edge.sensor.reader import Reading, ReadSchedule
 from edge.sensor.setup import Setup
 from edge.shared.config import SensorSettings
 from firmware_protocol.decoder import Counters
@@ -35,12 +35,12 @@ class SensorLink:
     def works(self) -> bool:
         return self.tracker.rate_hz == self._settings.rate_hz
 
-    def pace(self, wanted: int, window: int) -> Pace | None:
+    def schedule(self, wanted: int, window: int) -> ReadSchedule | None:
         """The reader's schedule, or None while the time of each arrival is needed."""
         if not (self.tracker.settled and self.works) or self.setup.sending:
             return None
         period_s = 1 / (self._settings.rate_hz * self._settings.clock_speed)
-        return Pace(self.counters.samples + wanted, window, period_s)
+        return ReadSchedule(self.counters.samples + wanted, window, period_s)
 
     def command(self, now_s: float) -> bytes | None:
         return self.setup.due(now_s)
@@ -53,7 +53,7 @@ class SensorLink:
         cycles = self.counters.samples - before.samples
         cycles += self.counters.dropped_cycles - before.dropped_cycles
         blocks = self.tracker.add(now_s, reading.runs, cycles)
-        self.setup.hear(reading.replies)
+        self.setup.take_replies(reading.replies)
         if reading.runs:
             self._channels, self._quiet_until_s = reading.runs[-1].channels, -math.inf
         if reading.port_problem is not None:

@@ -15,7 +15,7 @@ from firmware_protocol.errors import RigwatchError
 
 STABLE_NAMES = Path("/dev/serial/by-path")
 """Names in by-id would clash: a CH340 has no serial number, and a printer may have one too."""
-_MOST_PER_READ = 2**16
+_MAX_PER_READ = 2**16
 _FULL_BUFFER = 2048
 
 
@@ -81,7 +81,7 @@ class Port:
         try:
             if wait_s > 0 and not select.select([self._fd], [], [], wait_s)[0]:
                 return b""
-            data = piece = os.read(self._fd, _MOST_PER_READ)
+            data = piece = os.read(self._fd, _MAX_PER_READ)
         except BlockingIOError:
             return b""
         except OSError:
@@ -90,8 +90,8 @@ class Port:
             raise self._lost()
         # The terminal layer returns at most 4 KiB a read. An error here shows at the next call.
         with suppress(OSError):
-            while len(piece) >= _FULL_BUFFER and len(data) < _MOST_PER_READ:
-                data += (piece := os.read(self._fd, _MOST_PER_READ))
+            while len(piece) >= _FULL_BUFFER and len(data) < _MAX_PER_READ:
+                data += (piece := os.read(self._fd, _MAX_PER_READ))
         return data
 
     def write(self, data: bytes) -> None:

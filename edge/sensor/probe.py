@@ -14,8 +14,8 @@ BAUDS = (115200, 9600, 230400, 57600, 38400, 19200, 4800, 460800, 921600)
 """The baud rates to try, the likeliest first."""
 CANDIDATES = ("/dev/ttyUSB*", "/dev/rfcomm*")
 """ttyACM is left out: no WitMotion sensor appears as one, and most printers' boards do."""
-_GLANCE_S = 0.4
-_MOST_ARRIVALS = 2000
+_BAUD_PROBE_S = 0.4
+_MAX_ARRIVALS = 2000
 
 
 @dataclass
@@ -36,32 +36,32 @@ class ProbeResult:
     def add(self, data: bytes, at_s: float) -> None:
         if runs := self.decoder.feed(data):
             self.channels = runs[-1].channels
-            if len(self._arrivals) < _MOST_ARRIVALS:
+            if len(self._arrivals) < _MAX_ARRIVALS:
                 self._arrivals.append((at_s, sum(len(run.counts) for run in runs)))
 
 
 def listen(
-    port: Port, seconds: float, heard: ProbeResult, keep: Callable[[bytes], object] = len
+    port: Port, seconds: float, result: ProbeResult, keep: Callable[[bytes], object] = len
 ) -> None:
     """Fills in `result`, which thus survives a lost port or an interrupt. `keep` gets the bytes."""
     deadline_s = time.monotonic() + seconds
     while (left_s := deadline_s - time.monotonic()) > 0:
         data = port.read(min(left_s, 1.0))
         keep(data)
-        heard.add(data, time.monotonic())
+        result.add(data, time.monotonic())
 
 
 def probe(path: str, baud: int, seconds: float) -> ProbeResult:
-    heard = ProbeResult()
+    result = ProbeResult()
     with closing(Port(path, baud)) as port:
-        listen(port, seconds, heard)
-    return heard
+        listen(port, seconds, result)
+    return result
 
 
 def find_baud(path: str, other_than: int) -> int | None:
     for baud in BAUDS:
         with suppress(PortError):
-            if baud != other_than and probe(path, baud, _GLANCE_S).counters.stream in (
+            if baud != other_than and probe(path, baud, _BAUD_PROBE_S).counters.stream in (
                 Stream.SAMPLES,
                 Stream.NO_SAMPLES,
             ):

@@ -24,8 +24,8 @@ _FASTEST_LINK_HZ = 262
 """The most that 115200 baud can carry. Anything faster is a capture being replayed."""
 _SIMULATOR_TOLERANCE = 0.7
 """A sped-up simulator on a busy machine does not keep time as a crystal does."""
-_MOST_HELD = 30_000
-_MOST_POINTS = 64
+_MAX_HELD = 30_000
+_MAX_POINTS = 64
 
 
 class SampleBlock(NamedTuple):
@@ -52,7 +52,7 @@ def measured_rate(arrivals: Sequence[tuple[float, int]]) -> float | None:
     It is the median slope between all pairs of points (Theil-Sen), which a stall does not move.
     """
     times, counts = np.array(arrivals, float).reshape(-1, 2).T
-    step = 1 + len(times) // _MOST_POINTS
+    step = 1 + len(times) // _MAX_POINTS
     times, counts = times[::step], counts.cumsum()[::step]
     spans = np.subtract.outer(times, times)
     slopes = np.sort(np.subtract.outer(counts, counts)[spans > 0] / spans[spans > 0])
@@ -69,36 +69,38 @@ class RateTracker:
         self._wanted_hz = wanted_hz
         self._speed = clock_speed
         self._held: list[_TimedRead] = []
-        self._doubted_at_s: float | None = None
+        self._drifted_at_s: float | None = None
         self._measure_for_s = MEASURE_S
         self._behind_s = 0.0
-        self._asked_at_s = self._heard_at_s = -math.inf
+        self._read_at_s = self._received_at_s = -math.inf
         self._after_gap = True
 
     @property
     def settled(self) -> bool:
-        return self.rate_hz is not None and self._doubted_at_s is None
+        return self.rate_hz is not None and self._drifted_at_s is None
 
     def add(self, at_s: float, runs: Sequence[Run], cycles: int) -> list[SampleBlock]:
         """Call for every read of the port, empty ones too."""
-        elapsed_s, self._asked_at_s = at_s - self._asked_at_s, at_s
+        elapsed_s, self._read_at_s = at_s - self._read_at_s, at_s
         if runs:
-            self._held.append(_TimedRead(at_s, at_s - self._heard_at_s, cycles, runs))
-            self._heard_at_s = at_s
-        elif at_s - self._heard_at_s > SILENT_S:
+            self._held.append(_TimedRead(at_s, at_s - self._received_at_s, cycles, runs))
+            self._received_at_s = at_s
+        elif at_s - self._received_at_s > SILENT_S:
             return self.finish()
         if self.rate_hz is not None and self._keeps_up(self.rate_hz, at_s, elapsed_s, cycles):
             if self.rate_hz == self._wanted_hz:
                 return self._release(len(self._held), self.rate_hz)
             # Any other rate is about to be changed by `Setup`. A change shows only after a few
             # samples, so the latest are held back.
-            old = sum(piece.at_s < at_s - _LOOK_BACK_S for piece in self._held)
+            old = sum(read.at_s < at_s - _LOOK_BACK_S for read in self._held)
             return self._release(old, self.rate_hz)
         return self._measure()
 
     def finish(self) -> list[SampleBlock]:
         """Call when the stream stops. It releases all held samples and forgets the rate."""
-        measured = self._estimate(self._evidence()) if self._held and not self.settled else None
+        measured = (
+            self._estimate(self._reads_to_measure()) if self._held and not self.settled else None
+        )
         if self.rate_hz is not None and (measured is None or measured not in RATE_CODES):
             measured = self.rate_hz  # Too few samples to overrule the known rate.
         blocks = self._settle(measured or self._wanted_hz)
@@ -108,39 +110,39 @@ class RateTracker:
     def _keeps_up(self, rate_hz: float, at_s: float, elapsed_s: float, cycles: int) -> bool:
         period_s = 1 / (rate_hz * self._speed)
         self._behind_s += elapsed_s - cycles * period_s
-        if self._doubted_at_s is None:
+        if self._drifted_at_s is None:
             # A rate that is not one of the sensor's settings gets no tolerance, so that it is
             # measured again often.
             tolerance = RATE_TOLERANCE if self._speed == 1 else _SIMULATOR_TOLERANCE
-            forgiven_s = tolerance * elapsed_s * (rate_hz in RATE_CODES)
-            self._behind_s -= max(-forgiven_s, min(self._behind_s, forgiven_s))
+            allowance_s = tolerance * elapsed_s * (rate_hz in RATE_CODES)
+            self._behind_s -= max(-allowance_s, min(self._behind_s, allowance_s))
             if abs(self._behind_s) > _DRIFT_S + period_s:
-                self._doubted_at_s = at_s
+                self._drifted_at_s = at_s
         elif abs(self._behind_s) < _DRIFT_S / 2 + period_s:
-            self._doubted_at_s, self._measure_for_s = None, MEASURE_S
-        return self._doubted_at_s is None
+            self._drifted_at_s, self._measure_for_s = None, MEASURE_S
+        return self._drifted_at_s is None
 
-    def _evidence(self) -> list[_TimedRead]:
-        since_s = -math.inf if self._doubted_at_s is None else self._doubted_at_s
-        return [piece for piece in self._held if piece.at_s > since_s]
+    def _reads_to_measure(self) -> list[_TimedRead]:
+        since_s = -math.inf if self._drifted_at_s is None else self._drifted_at_s
+        return [read for read in self._held if read.at_s > since_s]
 
     def _measure(self) -> list[SampleBlock]:
-        pieces = self._evidence()
-        if sum(piece.cycles for piece in pieces) > _MOST_HELD:
-            return self._settle(self._estimate(pieces) or self._wanted_hz)
-        if len(pieces) < 2 or pieces[-1].at_s - pieces[0].at_s < self._measure_for_s:
+        reads = self._reads_to_measure()
+        if sum(read.cycles for read in reads) > _MAX_HELD:
+            return self._settle(self._estimate(reads) or self._wanted_hz)
+        if len(reads) < 2 or reads[-1].at_s - reads[0].at_s < self._measure_for_s:
             return []
-        latest = [piece for piece in pieces if piece.at_s >= pieces[-1].at_s - MEASURE_S]
+        latest = [read for read in reads if read.at_s >= reads[-1].at_s - MEASURE_S]
         rate_hz = self._estimate(latest)
         if rate_hz not in RATE_CODES:
             if self._measure_for_s == MEASURE_S:  # Measure an unusual rate for longer.
                 self._measure_for_s = 2 * MEASURE_S
                 return []
-            rate_hz = self._estimate(pieces)
+            rate_hz = self._estimate(reads)
         return self._settle(rate_hz or self._wanted_hz)
 
-    def _estimate(self, pieces: Sequence[_TimedRead]) -> float | None:
-        if not (measured := measured_rate([(piece.at_s, piece.cycles) for piece in pieces])):
+    def _estimate(self, reads: Sequence[_TimedRead]) -> float | None:
+        if not (measured := measured_rate([(read.at_s, read.cycles) for read in reads])):
             return None
         measured /= self._speed
         if measured > _FASTEST_LINK_HZ:
@@ -162,7 +164,7 @@ class RateTracker:
         elif self._held and self.rate_hz is not None and self._behind_s > _DRIFT_S:
             blocks = self._release_to_pause(rate_hz)
         self.rate_hz, self._behind_s = rate_hz, 0.0
-        self._doubted_at_s, self._measure_for_s = None, MEASURE_S
+        self._drifted_at_s, self._measure_for_s = None, MEASURE_S
         return blocks + self._release(len(self._held), rate_hz)
 
     def _change_point(self, old_hz: float, new_hz: float) -> int:
@@ -171,12 +173,12 @@ class RateTracker:
         Against a rate between the two, the running surplus of samples peaks or dips at the change.
         """
         between = math.sqrt(old_hz * new_hz) * self._speed
-        lead = np.cumsum([0, *(piece.cycles - between * piece.waited_s for piece in self._held)])
-        return int(lead.argmax() if old_hz > new_hz else lead.argmin())
+        surplus = np.cumsum([0, *(read.cycles - between * read.waited_s for read in self._held)])
+        return int(surplus.argmax() if old_hz > new_hz else surplus.argmin())
 
     def _release_to_pause(self, rate_hz: float) -> list[SampleBlock]:
         period_s = 1 / (rate_hz * self._speed)
-        pauses = [piece.waited_s - piece.cycles * period_s for piece in self._held]
+        pauses = [read.waited_s - read.cycles * period_s for read in self._held]
         longest = int(np.argmax(pauses))
         # If the stream fell silent, the last read has few samples only because the silence began
         # during it, so it does not show a pause.
@@ -192,9 +194,9 @@ class RateTracker:
 
     def _release(self, count: int, rate_hz: float) -> list[SampleBlock]:
         blocks = []
-        for piece in self._held[:count]:
-            for run in piece.runs:
+        for read in self._held[:count]:
+            for run in read.runs:
                 after_gap, self._after_gap = run.after_gap or self._after_gap, False
-                blocks.append(SampleBlock(run.counts, run.channels, rate_hz, piece.at_s, after_gap))
+                blocks.append(SampleBlock(run.counts, run.channels, rate_hz, read.at_s, after_gap))
         del self._held[:count]
         return blocks

@@ -20,7 +20,7 @@ _EARLY = 0.05
 they were a whole period behind the samples."""
 _SAFE_BYTES = 3000
 """The kernel throttles a port that has 4 KiB unread."""
-_MOST_UNTAKEN = 30_000
+_MAX_UNPROCESSED = 30_000
 _counts_of = attrgetter(*Counters.__match_args__)  # `copy` takes several times as long.
 
 
@@ -33,7 +33,7 @@ class Reading(NamedTuple):
     port_problem: Condition | None = None
 
 
-class Pace(NamedTuple):
+class ReadSchedule(NamedTuple):
     """When the pipeline's windows end, so that the reader can sleep until one is complete."""
 
     boundary: int
@@ -44,9 +44,9 @@ class Pace(NamedTuple):
 
 class Reader:
     def __init__(self, settings: SensorSettings, deliver: Callable[[Reading], None]) -> None:
-        self.pace: Pace | None = None
+        self.schedule: ReadSchedule | None = None
         """With a schedule the reader wakes once a window; without one, whenever bytes arrive."""
-        self.taken = 0
+        self.processed = 0
         """How many samples the main thread has processed."""
         self._settings = settings
         self._name = settings.port
@@ -88,7 +88,7 @@ class Reader:
             if self._port is None:
                 if not self._stopping.wait(LONGEST_WAIT_S):
                     self._open()
-            elif self._decoder.counters.samples - self.taken > _MOST_UNTAKEN:
+            elif self._decoder.counters.samples - self.processed > _MAX_UNPROCESSED:
                 self._stopping.wait(_EAGER_GAP_S)  # Only a replay gets so far ahead.
             else:
                 self._read(self._port)
@@ -100,10 +100,10 @@ class Reader:
     def _read(self, port: Port) -> None:
         data = bytearray()
         try:
-            if (pace := self.pace) is None or self._stopping.is_set():
+            if (schedule := self.schedule) is None or self._stopping.is_set():
                 self._read_eagerly(port, data)
             else:
-                self._read_window(port, data, pace)
+                self._read_window(port, data, schedule)
         except PortError as error:
             self._take(data)
             self._close(port, error.condition)
@@ -118,13 +118,13 @@ class Reader:
         if not data:
             port.check_not_replaced()
 
-    def _read_window(self, port: Port, data: bytearray, pace: Pace) -> None:
+    def _read_window(self, port: Port, data: bytearray, schedule: ReadSchedule) -> None:
         """Sleep until the window's last sample is nearly due, then wait for that sample."""
-        missing = (pace.boundary - self._decoder.counters.samples - 1) % pace.window + 1
-        most = min(_SAFE_BYTES // self._sample_bytes, int(LONGEST_WAIT_S / pace.period_s))
+        missing = (schedule.boundary - self._decoder.counters.samples - 1) % schedule.window + 1
+        most = min(_SAFE_BYTES // self._sample_bytes, int(LONGEST_WAIT_S / schedule.period_s))
         missing = min(missing, max(most, 1))
-        due_s = self._read_at_s + min(missing * pace.period_s, LONGEST_WAIT_S)
-        time.sleep(max(due_s - pace.period_s * _EARLY - time.monotonic(), 0))
+        due_s = self._read_at_s + min(missing * schedule.period_s, LONGEST_WAIT_S)
+        time.sleep(max(due_s - schedule.period_s * _EARLY - time.monotonic(), 0))
         data += port.read()
         while len(data) < missing * self._sample_bytes:
             if (left_s := due_s + _EAGER_GAP_S - time.monotonic()) <= 0:

@@ -14,7 +14,7 @@ _TAKES_EFFECT_S = 1.0
 _TRY_AGAIN_S = 60.0
 
 
-class _Done(Enum):
+class _Stage(Enum):
     NOTHING = auto()
     ASKED_BANDWIDTH = auto()
     WROTE = auto()
@@ -34,52 +34,52 @@ class Setup:
         self._wanted_hz = wanted_hz
         self._speed = clock_speed
         self._bandwidth = commands.set_bandwidth(commands.bandwidth_for(wanted_hz))
-        self._script: deque[SensorCommand] = deque()
-        self._send_at_s = self._judge_at_s = 0.0
-        self._done = _Done.NOTHING
+        self._queue: deque[SensorCommand] = deque()
+        self._send_at_s = self._check_at_s = 0.0
+        self._stage = _Stage.NOTHING
         self._reply: int | None = None
         self._had_rate = False
 
     @property
     def sending(self) -> bool:
-        return bool(self._script)
+        return bool(self._queue)
 
     def restart(self) -> None:
         """The stream broke off: the sensor may have restarted, or be another one."""
-        self._script.clear()
-        self._done = _Done.NOTHING
+        self._queue.clear()
+        self._stage = _Stage.NOTHING
 
     def due(self, now_s: float) -> bytes:
         """What to write to the port now."""
-        if not self._script or now_s < self._send_at_s:
+        if not self._queue or now_s < self._send_at_s:
             return b""
-        command = self._script.popleft()
+        command = self._queue.popleft()
         pause_s = commands.PAUSE_AFTER_SAVE_S if command == SAVE else commands.PAUSE_S
         self._send_at_s = now_s + pause_s / self._speed
-        self._judge_at_s = now_s + _TAKES_EFFECT_S
+        self._check_at_s = now_s + _TAKES_EFFECT_S
         # A simulator needs no pause, and its unlock may run out before we are called again.
         more = self.due(self._send_at_s) if command == UNLOCK and self._speed != 1 else b""
         return command.to_bytes() + more
 
-    def hear(self, replies: Sequence[tuple[int, ...]]) -> None:
+    def take_replies(self, replies: Sequence[tuple[int, ...]]) -> None:
         if replies:
             self._reply = replies[-1][0]
 
     def observe(self, rate_hz: float, channels: tuple[str, ...], now_s: float) -> None:
         """Check the stream, and queue commands if it is wrong. The rate must be settled."""
-        waiting = self.sending or now_s < self._judge_at_s
+        waiting = self.sending or now_s < self._check_at_s
         if rate_hz == self._wanted_hz and channels == CHANNELS:
             self.condition, self._had_rate = conditions.OK, True
             if not waiting:
                 self._check_bandwidth()
         elif waiting:
             return
-        elif self._done is _Done.WROTE:
+        elif self._stage is _Stage.WROTE:
             self._write_settings(save=rate_hz in RATE_CODES)
-            self._done = _Done.WROTE_AGAIN
-        elif self._done is _Done.WROTE_AGAIN:
-            self.condition = self._obstacle(rate_hz, channels)
-            if now_s > self._judge_at_s + _TRY_AGAIN_S:
+            self._stage = _Stage.WROTE_AGAIN
+        elif self._stage is _Stage.WROTE_AGAIN:
+            self.condition = self._why_not_set(rate_hz, channels)
+            if now_s > self._check_at_s + _TRY_AGAIN_S:
                 self._write_settings(save=False)
         else:
             forgot = self._had_rate and rate_hz != self._wanted_hz
@@ -87,19 +87,19 @@ class Setup:
             if forgot:
                 self.condition = conditions.wrong_rate(rate_hz, self._wanted_hz, "setting it again")
             self._write_settings(save=forgot and rate_hz in RATE_CODES)
-            self._done = _Done.WROTE
+            self._stage = _Stage.WROTE
 
     def _check_bandwidth(self) -> None:
         """Another program may have set the rate and left the factory's narrow bandwidth."""
-        if self._done is _Done.NOTHING:
-            self._script.append(commands.read_register(Register.BANDWIDTH))
-            self._done, self._reply = _Done.ASKED_BANDWIDTH, None
+        if self._stage is _Stage.NOTHING:
+            self._queue.append(commands.read_register(Register.BANDWIDTH))
+            self._stage, self._reply = _Stage.ASKED_BANDWIDTH, None
             return
-        if self._done is _Done.ASKED_BANDWIDTH and self._reply != self._bandwidth.value:
+        if self._stage is _Stage.ASKED_BANDWIDTH and self._reply != self._bandwidth.value:
             self._write(self._bandwidth, save=self._reply is not None)
-        self._done = _Done.ALL
+        self._stage = _Stage.ALL
 
-    def _obstacle(self, rate_hz: float, channels: tuple[str, ...]) -> Condition:
+    def _why_not_set(self, rate_hz: float, channels: tuple[str, ...]) -> Condition:
         if rate_hz == self._wanted_hz:
             return conditions.missing_channels(channels, "switch it off and on, if it has them")
         if rate_hz in RATE_CODES:
@@ -112,4 +112,4 @@ class Setup:
 
     def _write(self, *settings: SensorCommand, save: bool) -> None:
         for command in (*settings, SAVE) if save else settings:
-            self._script += (UNLOCK, command)
+            self._queue += (UNLOCK, command)

@@ -42,9 +42,9 @@ def with_own_edits(given: str, installed: str, given_before: str) -> str:
 
 
 def check_addresses(urls: Sequence[str]) -> None:
-    for place, outcome in enumerate(outcomes(urls)):
+    for index, outcome in enumerate(outcomes(urls)):
         if outcome.service is None:
-            raise RigwatchError(failure(place, None))
+            raise RigwatchError(failure(index, None))
 
 
 def add_addresses(document: tomlkit.TOMLDocument, urls: Sequence[str]) -> None:

@@ -112,15 +112,15 @@ def _fix(root: Path, option: Option, sensor: Path | None) -> str:
 
 def _board(root: Path, name: str, sensor: Path | None) -> Path | None:
     """Find the board's device by elimination, since `name` may now lead to the sensor instead."""
-    rivals = [
+    candidates = [
         device
         for device in sorted((root / "dev").resolve().glob("ttyUSB*"))
         if device != sensor
         and ("by-id" not in name or _link_to(root, _BY_ID, device) in (None, name))
     ]
-    if len(rivals) == 1:
-        return rivals[0]
-    return named if sensor and (named := _device(root, name)) in rivals else None
+    if len(candidates) == 1:
+        return candidates[0]
+    return named if sensor and (named := _device(root, name)) in candidates else None
 
 
 def _device(root: Path, name: str) -> Path | None:

@@ -15,7 +15,7 @@ from firmware_protocol.messages import JournalEntry, decode, encode
 
 log = logging.getLogger(__name__)
 
-MOST_ENTRIES = 10_000
+MAX_ENTRIES = 10_000
 
 # Unlike a write-ahead log, this journal mode can still be read when the disk has turned read-only.
 _PRAGMAS = "PRAGMA journal_mode = TRUNCATE;"
@@ -47,9 +47,9 @@ class Journal:
             self.entries[entry.id] = encode(entry)
             self._changed[entry.id] = None
         self.notes, self._notes_changed = notes, True
-        if len(self.entries) > MOST_ENTRIES:
+        if len(self.entries) > MAX_ENTRIES:
             log.warning("the collector has been away so long that the oldest alerts are dropped")
-            self.remove(list(self.entries)[:-MOST_ENTRIES])
+            self.remove(list(self.entries)[:-MAX_ENTRIES])
 
     def remove(self, ids: Iterable[str]) -> None:
         for name in ids:

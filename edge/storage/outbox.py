@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from edge.daemon.recorder import Cut
+from edge.daemon.recorder import TimedBatch
 from edge.daemon.worker import Worker
 from edge.storage.journal import Journal
 from edge.storage.spool import Spool
@@ -14,7 +14,7 @@ from edge.storage.uplink import Uplink
 from firmware_protocol.messages import JournalEntry, Range, Stored
 from firmware_protocol.topics import Leaf
 
-_MOST_WAITING = 1000
+_MAX_WAITING = 1000
 _WAIT_FOR_DISK_S = 1.0
 _STOP_S = 20.0
 
@@ -26,8 +26,8 @@ class Outbox:
         self.notes = self._journal.notes
         """The notes that the previous run saved last."""
         self._uplink = Uplink(self._spool, self._journal, send)
-        self._worker = Worker("outbox", self._uplink.attend)
-        self._turned_away = 0
+        self._worker = Worker("outbox", self._uplink.poll)
+        self._dropped_samples = 0
 
     @property
     def spooled_samples(self) -> int:
@@ -35,7 +35,7 @@ class Outbox:
 
     @property
     def lost_samples(self) -> int:
-        return self._spool.lost + self._turned_away
+        return self._spool.lost + self._dropped_samples
 
     @property
     def problem(self) -> str | None:
@@ -45,13 +45,15 @@ class Outbox:
         self._worker.submit(self._spool.open)
         self._worker.start()
 
-    def add(self, cut: Cut) -> None:
-        if not self._worker.submit(lambda: self._uplink.add(*cut, time.monotonic()), _MOST_WAITING):
-            self._turned_away += len(cut.batch.counts)
+    def add(self, timed: TimedBatch) -> None:
+        if not self._worker.submit(
+            lambda: self._uplink.add(*timed, time.monotonic()), _MAX_WAITING
+        ):
+            self._dropped_samples += len(timed.batch.counts)
 
     def protect(self, ranges: Sequence[Range]) -> None:
         if ranges:
-            self._worker.submit(lambda: self._spool.protect(ranges), _MOST_WAITING)
+            self._worker.submit(lambda: self._spool.protect(ranges), _MAX_WAITING)
 
     def record(self, entries: Sequence[JournalEntry], notes: bytes) -> None:
         """Wait until these are on the disk, but only briefly: a bad disk must not delay alerts."""
@@ -63,7 +65,7 @@ class Outbox:
             written.wait(_WAIT_FOR_DISK_S)
 
     def stored(self, stored: Stored) -> None:
-        self._worker.submit(lambda: self._uplink.stored(stored, time.monotonic()), _MOST_WAITING)
+        self._worker.submit(lambda: self._uplink.stored(stored, time.monotonic()), _MAX_WAITING)
 
     def connected(self) -> None:
         self._worker.submit(self._uplink.connected)

@@ -16,15 +16,15 @@ from edge.storage.database import DiskError, RecoveringDatabase
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import MAX_MESSAGE_BYTES, Batch, Range, decode, encode
 
-MOST_IN_MEMORY = 200_000
+MAX_IN_MEMORY = 200_000
 """In samples. This is half an hour at 100 Hz, and takes 5 MB."""
 RESERVE_BYTES = 64 * 2**20
 """With less than this free, the spool stops growing: the printer's own software needs the disk."""
-_LEAST_BYTES = 2**20
+_MIN_BYTES = 2**20
 _WRITE_AT_SAMPLES = 20_000
-_MOST_BATCHES_IN_MEMORY = 5000
-_MOST_PROTECTED = 2000
-_MOST_KNOWN_ROWS = 256
+_MAX_BATCHES_IN_MEMORY = 5000
+_MAX_PROTECTED = 2000
+_MAX_KNOWN_ROWS = 256
 _PAGE_BYTES = 4096
 
 _PRAGMAS = f"""
@@ -91,7 +91,7 @@ class Spool:
 
     def protect(self, ranges: Iterable[Range]) -> None:
         """Mark these ranges so that a full spool drops them only after all other samples."""
-        self._to_protect = [*self._to_protect, *ranges][-_MOST_PROTECTED:]
+        self._to_protect = [*self._to_protect, *ranges][-_MAX_PROTECTED:]
 
     def write(self, now_s: float) -> None:
         """Write all that is in memory, if any of it is due."""
@@ -102,13 +102,13 @@ class Spool:
         try:
             self._write()
         except DiskError:
-            while self._in_memory > MOST_IN_MEMORY or len(self._memory) > _MOST_BATCHES_IN_MEMORY:
+            while self._in_memory > MAX_IN_MEMORY or len(self._memory) > _MAX_BATCHES_IN_MEMORY:
                 oldest = next(iter(self._memory))
                 self._forget(oldest)
                 self._lost_unwritten += _size(oldest)
 
     def upcoming(self, count: int, sent: Container[Range]) -> dict[Range, bytes]:
-        """The next batches to send. They take turns, so one that is never stored blocks none."""
+        """The next batches to send. They take turns, so an unstorable one blocks no other."""
         found = {}
         if self._on_disk or not self._counted:
             with suppress(DiskError):
@@ -146,7 +146,7 @@ class Spool:
             for span in self._to_protect:
                 db.execute("INSERT INTO protected VALUES (NULL, ?, ?, ?)", _columns(span))
                 db.execute(
-                    f"DELETE FROM protected WHERE id <= last_insert_rowid() - {_MOST_PROTECTED}"
+                    f"DELETE FROM protected WHERE id <= last_insert_rowid() - {_MAX_PROTECTED}"
                 )
             # Row ids are never reused in a run, so a late acknowledgement cannot delete another
             # batch.
@@ -172,7 +172,7 @@ class Spool:
             return self._max_bytes
         # A batch is inserted before older ones are dropped, so the file must keep room for one.
         as_it_is = _pragma(db, "page_count") * _PAGE_BYTES - MAX_MESSAGE_BYTES
-        return min(self._max_bytes, max(as_it_is, _LEAST_BYTES))
+        return min(self._max_bytes, max(as_it_is, _MIN_BYTES))
 
     def _read(self, count: int) -> list[tuple[Range, bytes]]:
         query = "SELECT id, checksum, CAST(message AS BLOB) FROM batches WHERE id > ? LIMIT ?"
@@ -207,7 +207,7 @@ class Spool:
 
     def _remember(self, rows: dict[Range, int]) -> None:
         self._rows |= rows
-        for span in list(self._rows)[:-_MOST_KNOWN_ROWS]:
+        for span in list(self._rows)[:-_MAX_KNOWN_ROWS]:
             del self._rows[span]
 
     def _opened(self, db: sqlite3.Connection, repaired: bool) -> None:

@@ -58,7 +58,7 @@ class StateFile(Generic[Contents]):
     def save(self, contents: Contents) -> None:
         if not self._from_later_release:
             self._latest = msgspec.json.encode(contents)
-            self._worker.submit(lambda: None, unless_waiting=1)
+            self._worker.submit(lambda: None, max_queued=1)
 
     def flush(self) -> None:
         """Wait until what was saved is on the disk, unless that fails or hangs."""

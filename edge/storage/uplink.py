@@ -14,7 +14,7 @@ long behind them and no broker drops any."""
 RESEND_S = 3.0
 WRITE_AFTER_S = 3.5
 """A sample is written to the disk this long after it was read, unless it is acknowledged first."""
-_LEAST_WAIT_S = 0.5
+_MIN_WAIT_S = 0.5
 
 
 class Uplink:
@@ -37,7 +37,7 @@ class Uplink:
 
     def add(self, batch: Batch, since_s: float, now_s: float) -> None:
         """A live batch goes ahead of the backlog."""
-        message = self._spool.add(batch, max(since_s + WRITE_AFTER_S, now_s + _LEAST_WAIT_S))
+        message = self._spool.add(batch, max(since_s + WRITE_AFTER_S, now_s + _MIN_WAIT_S))
         if len(self._batches) < 2 * IN_FLIGHT and self._sent(Leaf.SAMPLES, message):
             self._batches[batch.range] = now_s
 
@@ -52,7 +52,7 @@ class Uplink:
             self._spool.rewind()
         self._answered_at_s, self._collector_away = now_s, False
 
-    def attend(self, now_s: float) -> float:
+    def poll(self, now_s: float) -> float:
         """Write, send and resend what is due. Returns when to be called again."""
         self._journal.write()
         self._spool.write(now_s)
@@ -69,9 +69,7 @@ class Uplink:
                     self._batches[span] = now_s
         write_at_s = self._spool.write_at_s
         sent_at_s = min((*self._batches.values(), *self._entries.values(), now_s))
-        return min(
-            sent_at_s + RESEND_S, write_at_s if write_at_s > now_s else now_s + _LEAST_WAIT_S
-        )
+        return min(sent_at_s + RESEND_S, write_at_s if write_at_s > now_s else now_s + _MIN_WAIT_S)
 
     def _sent(self, leaf: Leaf, message: bytes) -> bool:
         return self._online and self._send(leaf, message)

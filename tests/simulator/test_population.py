@@ -53,7 +53,7 @@ def test_every_printer_reaches_past_its_bed(printers):
 
 
 def test_an_unknown_family_is_named():
-    with pytest.raises(RigwatchError, match=r"'ender' is no family.*v400"):
+    with pytest.raises(RigwatchError, match=r"'ender' is not a family.*v400"):
         Printer.draw(0, "ender")
 
 

@@ -1,4 +1,4 @@
-"""A fake rig on the broker. It runs the real pipeline in the test's process, on the test's clock."""
+"""A fake rig on the broker. It runs the real pipeline in the test's process, on its clock."""
 
 import threading
 import time

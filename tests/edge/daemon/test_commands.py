@@ -1,6 +1,6 @@
 import pytest
 
-from edge.daemon.commands import FRESH_S, Commands, Effects
+from edge.daemon.commands import MAX_STATE_AGE_S, Commands, Effects
 from edge.daemon.watcher import Watcher
 from edge.shared.config import Config
 from firmware_protocol.messages import Acknowledge, Command, SendTestAlert, StartCheckup
@@ -40,7 +40,7 @@ def test_a_repeat_is_answered_but_not_done_again():
     [
         (StartCheckup(False, "run", 59), "bed is clear"),
         (StartCheckup(True, "earlier", 59), "late"),
-        (StartCheckup(True, "run", 59 - FRESH_S), "late"),
+        (StartCheckup(True, "run", 59 - MAX_STATE_AGE_S), "late"),
         (StartCheckup(True, "run", 1e9), "late"),
     ],
 )

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from edge.integrations import phone
-from edge.integrations.notices import MOST_CLEARED, NoticeLog, Notices
+from edge.integrations.notices import MAX_CLEARED, NoticeLog, Notices
 from firmware_protocol.messages import Mute, SendTestAlert
 from tests.support.alerts import an_alert
 from tests.support.inbox import SECRET, Inbox
@@ -24,7 +24,7 @@ from tests.support.workspace import Cli
 def take(notices, address="a"):
     due = notices.due(address)
     for each in due:
-        notices.taken(address, each)
+        notices.mark_delivered(address, each)
     return [each.notice.title for each in due]
 
 
@@ -48,7 +48,7 @@ def test_each_real_change_is_told_once():
         notices.note(an_alert(**fields))
         assert take(notices) == told
     assert take(notices, "b") == ["delta: SB-1 came and went"]
-    assert list(notices.ledger.entries) == ["seen"]
+    assert list(notices.notice_log.entries) == ["seen"]
 
 
 def test_a_backlog_is_bounded_and_waits_out_a_mute():
@@ -59,14 +59,14 @@ def test_a_backlog_is_bounded_and_waits_out_a_mute():
     notices.muted = True
     assert take(notices) == ["delta: test"]
     notices.muted = False
-    assert len(take(notices)) == MOST_CLEARED
+    assert len(take(notices)) == MAX_CLEARED
 
 
 @given(st.lists(st.tuples(st.sampled_from("mnctt"), st.sampled_from("xy"))))
 def test_no_mix_of_changes_repeats_a_notice_or_loses_a_standing_alert(steps):
     notices, told = Notices("delta", ["a"], NoticeLog()), []
     alerts = {slot: an_alert(id=slot) for slot in "xy"}
-    notices.note_standing(list(alerts.values()))
+    notices.sync_raised(list(alerts.values()))
     for number, (step, slot) in enumerate([*steps, ("t", "x")]):
         alert = alerts[slot]
         if step == "m":
@@ -81,7 +81,7 @@ def test_no_mix_of_changes_repeats_a_notice_or_loses_a_standing_alert(steps):
             assert not {name for name, _ in due} & {a.id for a in alerts.values() if a.muted}
             told += due
             take(notices)
-        notices.note_standing(list(alerts.values()))
+        notices.sync_raised(list(alerts.values()))
     assert len(told) == len(set(told))
     assert all((a.id, a.state) in told for a in alerts.values() if not a.muted)
 

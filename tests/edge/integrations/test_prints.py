@@ -1,6 +1,6 @@
 import pytest
 
-from edge.integrations.print_log import MOST_PRINTS
+from edge.integrations.print_log import MAX_PRINTS
 from edge.shared.prints import describe
 from tests.support.alerts import a_state, an_alert
 from tests.support.klipper import Bench
@@ -73,10 +73,10 @@ def test_an_alert_while_moonraker_is_away_gets_no_wrong_height():
 
 def test_the_same_file_again_is_another_print_and_a_shutdown_is_an_error():
     bench = Bench()
-    for _ in range(MOST_PRINTS + 1):
+    for _ in range(MAX_PRINTS + 1):
         bench.klipper.begin("cube.gcode")
         bench.wait(10)
     bench.klipper.objects["webhooks"]["state"] = "shutdown"
     bench.wait(20)
     outcomes = [record.outcome for record in bench.file.load().latest]
-    assert outcomes == ["unknown"] * (MOST_PRINTS - 1) + ["error"]
+    assert outcomes == ["unknown"] * (MAX_PRINTS - 1) + ["error"]

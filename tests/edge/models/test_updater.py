@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from edge.models import updater as updaters
 from edge.models.model_folder import ModelFolder
-from edge.models.updater import FRUITLESS_REPEATS, Updater
+from edge.models.updater import MAX_STALLED_REPEATS, Updater
 from edge.pipeline import Model
 from edge.shared.config import Config
 from firmware_protocol.messages import SignedManifest
@@ -25,24 +25,24 @@ class Rig:
         self.boot()
 
     def boot(self):
-        self.model_folder, self.told = ModelFolder(self.folder), queue.Queue()
-        self.updater = Updater(self.config, self.model_folder, self.told.put)
-        self.news = self.updater.start()
+        self.model_folder, self.updates = ModelFolder(self.folder), queue.Queue()
+        self.updater = Updater(self.config, self.model_folder, self.updates.put)
+        self.update = self.updater.start()
         return self
 
-    def hear(self, *messages):
+    def receive(self, *messages):
         for message in messages:
             self.updater.take(message)
-        while not self.told.empty():
-            self.news = self.told.get()
-        return self.news.outcome
+        while not self.updates.empty():
+            self.update = self.updates.get()
+        return self.update.outcome
 
     def push(self, model, sequence):
-        return self.hear(signed(model, sequence), *split(model))
+        return self.receive(signed(model, sequence), *split(model))
 
     @property
     def running(self):
-        return self.news.model and self.news.model.version
+        return self.update.model and self.update.model.version
 
 
 def signed(model, sequence, rig="delta", key=KEY, **changes):
@@ -52,7 +52,7 @@ def signed(model, sequence, rig="delta", key=KEY, **changes):
 @pytest.fixture
 def rig(tmp_path, monkeypatch):
     """It runs OLD, and tries models in this process, which is quicker."""
-    monkeypatch.setattr(updaters, "try_out", Model)
+    monkeypatch.setattr(updaters, "run_smoke_test", Model)
     rig = Rig(tmp_path)
     assert rig.push(OLD, 1).accepted
     return rig
@@ -62,10 +62,10 @@ def test_chunks_come_in_any_order_and_a_rollback_needs_none(rig):
     chunks = split(NEW)
     assert len(chunks) == 3
     manifest = signed(NEW, 2)
-    assert rig.hear(manifest, chunks[2], chunks[2], *split(OLD), manifest, *chunks[:2]).accepted
-    assert (rig.boot().running, rig.news.sequence) == (version_of(NEW), 2)
-    assert rig.hear(manifest).accepted  # The answer may have been lost, so it is given again.
-    assert rig.hear(signed(OLD, 3)).accepted
+    assert rig.receive(manifest, chunks[2], chunks[2], *split(OLD), manifest, *chunks[:2]).accepted
+    assert (rig.boot().running, rig.update.sequence) == (version_of(NEW), 2)
+    assert rig.receive(manifest).accepted  # The answer may have been lost, so it is given again.
+    assert rig.receive(signed(OLD, 3)).accepted
     assert rig.running == version_of(OLD)
     rig.push(tiny_model(name=3), 4)
     assert len(list(rig.folder.glob("*.onnx"))) == 2
@@ -85,7 +85,7 @@ def _altered():
         ("another rig", 1, [signed(NEW, 2, rig="other"), *split(NEW)]),
         ("replay", 1, [signed(NEW, 1), *split(NEW)]),
         ("altered", 2, _altered()),
-        ("truncated", 2, [signed(NEW, 2), *split(NEW)[:2]] * (FRUITLESS_REPEATS + 1)),
+        ("truncated", 2, [signed(NEW, 2), *split(NEW)[:2]] * (MAX_STALLED_REPEATS + 1)),
         ("truncated", 2, [signed(OLD[:-1], 2, size=len(OLD)), *split(OLD[:-1])]),
         ("can be loaded", 2, [signed(OLD[:99], 2), *split(OLD[:99])]),
         ("too large", 2, [signed(NEW, 2, size=MAX_MODEL_BYTES + 1)]),
@@ -95,16 +95,16 @@ def _altered():
 def test_a_bad_push_is_refused_with_its_reason_and_the_old_model_runs_on(
     rig, reason, sequence, messages
 ):
-    outcome = rig.hear(*messages)
+    outcome = rig.receive(*messages)
     assert not outcome.accepted and reason in outcome.reason
-    assert (rig.running, rig.news.sequence) == (version_of(OLD), sequence)
-    assert (rig.boot().running, rig.news.sequence) == (version_of(OLD), sequence)
+    assert (rig.running, rig.update.sequence) == (version_of(OLD), sequence)
+    assert (rig.boot().running, rig.update.sequence) == (version_of(OLD), sequence)
     assert rig.push(NEW, 3).accepted
 
 
 def test_a_forged_manifest_does_not_disturb_a_real_push(rig):
     chunks, forged = split(NEW), signed(OLD, 9, key=new_private_key())
-    assert rig.hear(signed(NEW, 2), chunks[0], forged, *chunks[1:]).accepted
+    assert rig.receive(signed(NEW, 2), chunks[0], forged, *chunks[1:]).accepted
 
 
 def test_without_a_key_every_model_is_refused(tmp_path):
@@ -116,29 +116,29 @@ def test_without_a_key_every_model_is_refused(tmp_path):
     [("too new", tiny_model(ir=99)), ("NaN", tiny_model("nan-when-moving"))],
     ids=["too-new", "nan"],
 )
-def test_the_trial_refuses_what_would_not_run(tmp_path, reason, model):
+def test_the_smoke_test_refuses_what_would_not_run(tmp_path, reason, model):
     assert reason in Rig(tmp_path).push(model, 1).reason
 
 
-def test_a_model_that_crashes_takes_only_its_trial_down_and_is_not_tried_again(tmp_path):
+def test_a_model_that_crashes_takes_only_its_smoke_test_down_and_is_not_tried_again(tmp_path):
     need_a_crash()
     rig = Rig(tmp_path)
-    assert "crashed its trial" in rig.push(tiny_model("crashes"), 1).reason
+    assert "crashed its smoke test" in rig.push(tiny_model("crashes"), 1).reason
     assert "not tried again" in rig.boot().push(tiny_model("crashes"), 2).reason
 
 
 def test_a_model_that_fails_later_gives_way_to_the_one_before(rig):
     rig.push(NEW, 2)
-    rig.updater.failed(rig.news.model, "it does not run")
-    news = rig.told.get(timeout=60)
-    assert (news.model.version, news.outcome.accepted) == (version_of(OLD), False)
+    rig.updater.failed(rig.update.model, "it does not run")
+    update = rig.updates.get(timeout=60)
+    assert (update.model.version, update.outcome.accepted) == (version_of(OLD), False)
 
 
 def test_a_damaged_file_gives_way_to_the_one_before(rig):
     rig.push(NEW, 2)
     (rig.folder / f"{rig.model_folder.record.current}.onnx").write_bytes(NEW[:-1])
     assert rig.boot().running == version_of(OLD)
-    assert "damaged" in rig.news.outcome.reason
+    assert "damaged" in rig.update.outcome.reason
     assert rig.push(NEW, 3).accepted
 
 

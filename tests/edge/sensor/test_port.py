@@ -9,7 +9,7 @@ import serial
 
 from edge.sensor import port as ports
 from edge.sensor.port import Port, PortError
-from edge.sensor.reader import Pace, Reader
+from edge.sensor.reader import Reader, ReadSchedule
 from edge.shared.config import SensorSettings
 from firmware_protocol.packets import encode_samples
 from tests.support.rig import Wire
@@ -62,14 +62,14 @@ def until(readings, wanted):
     return taken
 
 
-@pytest.mark.parametrize("pace", [None, Pace(45, 45, 0.001)])
-def test_a_device_that_returns_under_another_number_is_found_again(tmp_path, monkeypatch, pace):
+@pytest.mark.parametrize("pace", [None, ReadSchedule(45, 45, 0.001)])
+def test_a_device_that_returns_under_another_number_is_found_again(tmp_path, monkeypatch, schedule):
     monkeypatch.setattr(ports, "STABLE_NAMES", tmp_path)
     readings, counts = queue.Queue(), noise(20)
     with Wire(tmp_path / "usb-0:1.3") as wire, Wire(tmp_path / "spare") as spare:
         number = wire.path.resolve()
         reader = Reader(SensorSettings(port=str(number)), readings.put)
-        reader.pace = pace
+        reader.schedule = schedule
         reader.start()
         wire.play(encode_samples(counts[:10])[:-5])
         until(readings, lambda reading: reading.counters.samples == 9)

@@ -1,6 +1,6 @@
 import threading
 
-from edge.daemon.recorder import Cut
+from edge.daemon.recorder import TimedBatch
 from edge.storage import outbox as outboxes
 from edge.storage.journal import Journal
 from edge.storage.outbox import Outbox
@@ -26,7 +26,7 @@ def test_a_disk_that_hangs_blocks_no_caller_and_what_it_costs_is_counted(tmp_pat
     outbox.start()
     outbox.record([JournalEntry("a1-0", an_alert())], b"notes")
     for start in range(1500):
-        outbox.add(Cut(batch("r", start, noise(1)), 0.0))
+        outbox.add(TimedBatch(batch("r", start, noise(1)), 0.0))
     recovered.set()
     outbox.stop()
     assert outbox.lost_samples >= 500

@@ -58,7 +58,7 @@ class Pi:
 
     def wait(self, seconds):
         self.now += seconds
-        assert self.uplink.attend(self.now) > self.now
+        assert self.uplink.poll(self.now) > self.now
 
     def collect(self, takes=lambda message: True):
         taken, self.wire = list(filter(takes, self.wire)), []
@@ -172,7 +172,7 @@ def test_a_newer_format_is_left_alone(tmp_path):
 
 
 def test_memory_stands_in_for_a_full_disk_within_bounds(tmp_path, monkeypatch):
-    monkeypatch.setattr(spools, "MOST_IN_MEMORY", 5000)
+    monkeypatch.setattr(spools, "MAX_IN_MEMORY", 5000)
     with small_disk(tmp_path / "card") as disk:
         pi = Pi(disk.path).sample(10)
         disk.fill()
