@@ -16,7 +16,8 @@ def checkup_lines(checkup: Checkup) -> list[str]:
     loose = " and the ".join(map(component, checkup.loose))
     if checkup.health is None:
         lines = [f"Check-up not scored ({checkup.verdict}): {checkup.detail}"]
-        lines += [f"The {loose} already looks loose."] * bool(loose)
+        look = "looks" if len(checkup.loose) == 1 else "look"
+        lines += [f"The {loose} already {look} loose."] * bool(loose)
     else:
         what = f"the {loose}" if loose else "no one part stands out"
         if checkup.verdict == NORMAL:

@@ -168,10 +168,12 @@ def _try_addresses(config: Config, urls: Sequence[str]) -> Iterator[str]:
     test_notice = Notice(
         f"{sender_name(config.rig)}: test", "rigwatch's alerts will come here.", "info"
     )
-    for index, outcome in enumerate(outcomes(urls, test_notice)):
+    for outcome in outcomes(urls, test_notice):
         if outcome.sent:
             yield f"sent a test message through {outcome.service}"
         else:
+            # Numbered as in the config, like the daemon's log and `doctor`.
+            index = config.notify.urls.index(outcome.address)
             yield f"Warning: {failure(index, outcome.service)}"
 
 

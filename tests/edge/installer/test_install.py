@@ -8,7 +8,8 @@ import sys
 
 import pytest
 
-from edge.shared.config import Broker, MoonrakerSettings, load_config
+from edge.installer.system import _try_addresses
+from edge.shared.config import Broker, Config, MoonrakerSettings, NotifySettings, load_config
 from edge.shared.klipper_files import limits_in
 from firmware_protocol.checkup import Limits
 from tests.support.broker import Mosquitto
@@ -242,3 +243,11 @@ def test_plain_g_code_puts_back_the_limits_of_a_printer_cfg_or_says_what_it_leav
     assert "M400\nM204 S7000\n" in out.read_text() and "FREQ_X=43.2" in out.read_text()
     assert "max_accel" in cli.error(*command, "--printer-cfg", out)
     assert "absent.cfg" in cli.error(*command, "--printer-cfg", tmp_path / "absent.cfg")
+
+
+def test_a_new_address_that_fails_is_numbered_as_in_the_config():
+    with Inbox() as old, Inbox() as new:
+        new.down = True
+        config = Config(notify=NotifySettings(urls=(old.url, new.url)))
+        (warning,) = _try_addresses(config, [new.url])
+    assert "notification address 2 " in warning
