@@ -16,11 +16,12 @@ from msgspec import Struct
 
 from edge.daemon import memory
 from edge.daemon.announcer import Announcer, read_notes
-from edge.daemon.commands import Commands, Done, Effects
+from edge.daemon.commands import Commands, Effects
 from edge.daemon.control import ControlReply, ControlServer, Request
 from edge.daemon.sd_notify import Notifier
 from edge.daemon.watcher import Watcher
 from edge.integrations import Host, Integration, StartsCheckups, integrations_for
+from edge.integrations.base import Done
 from edge.models.model_folder import ModelFolder
 from edge.models.updater import ModelUpdate, Updater
 from edge.pipeline import Event, OwnBaseline
