@@ -62,7 +62,7 @@ def until(readings, wanted):
     return taken
 
 
-@pytest.mark.parametrize("pace", [None, ReadSchedule(45, 45, 0.001)])
+@pytest.mark.parametrize("schedule", [None, ReadSchedule(45, 45, 0.001)])
 def test_a_device_that_returns_under_another_number_is_found_again(tmp_path, monkeypatch, schedule):
     monkeypatch.setattr(ports, "STABLE_NAMES", tmp_path)
     readings, counts = queue.Queue(), noise(20)
