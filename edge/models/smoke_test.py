@@ -117,5 +117,5 @@ if __name__ == "__main__":
         print(refusal)
         sys.exit(_REFUSED)
     except Exception as error:
-        print(f"the model failed its trial ({one_line(repr(error), 200)}); {_FIX}")
+        print(f"the model failed its smoke test ({one_line(repr(error), 200)}); {_FIX}")
         sys.exit(_REFUSED)
