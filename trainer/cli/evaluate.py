@@ -35,14 +35,14 @@ from trainer.cli.train import check_out
 )
 @click.option(
     "--cross-validate",
-    "of_recipe",
+    "cross_validating",
     is_flag=True,
     help="Instead, train a new model in the same way on part of the labels, and score that.",
 )
 @rig_option
 @json_option
 def evaluate(
-    name: str | None, plot: Path | None, of_recipe: bool, rig_name: str | None, as_json: bool
+    name: str | None, plot: Path | None, cross_validating: bool, rig_name: str | None, as_json: bool
 ) -> None:
     """Score a model on labelled windows that it did not learn from.
 
@@ -60,7 +60,7 @@ def evaluate(
     check_out(plot)
     rig = open_rig(rig_name)
     model, result = find_model(rig, name), None
-    if not of_recipe:
+    if not cross_validating:
         with suppress(NothingHeldOutError):
             (result,) = assess(rig, [model])
     if result is None:
@@ -75,7 +75,7 @@ def evaluate(
     if as_json:
         return echo_json({**msgspec.structs.asdict(assessment), "plot": str(plot)})
 
-    whose = "Model" if assessment.evaluation else "Not the figures of model"
+    whose = "Model" if assessment.evaluation else "A model trained like"
     say(f"{whose} {assessment.model}: {scores.accuracy:.1%} of {scores.windows:,} windows right,")
     say(f"{assessment.method}.\n")
     echo_table(

@@ -1,7 +1,7 @@
 """Adapts a detector to another speed or another printer, which takes only a new baseline.
 
-Its features are in the printer's axes and relative to that printer when healthy, so what one rig's
-labels teach holds for another as it is.
+The detector's features are in the printer's axes and relative to that printer when healthy, so
+what it learns from one rig's labels applies to another unchanged.
 """
 
 from collections.abc import Iterator, Sequence

@@ -115,7 +115,7 @@ def cross_validate(rig: Rig, file: bytes, progress: Progress | None = None) -> A
     learned = {stretch.recording for stretch in learn if stretch.label}
     assessment = Assessment(
         model=model.version,
-        method="by cross-validation of its recipe: another model was trained on part of today's "
+        method="by cross-validation: a second model was trained in the same way on part of the "
         "labels, and scored on the rest",
         warnings=_warnings(labelled, found, learned, held, other),
         evaluation=None,

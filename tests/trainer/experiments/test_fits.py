@@ -30,7 +30,7 @@ def fit(monkeypatch, problem, method, updates=400, **more):
 
 
 @pytest.mark.parametrize("name", comparison_methods.COMPARISON_METHODS)
-def test_a_rival_beats_the_same_training_on_labels_alone(monkeypatch, problem, name):
+def test_a_comparison_method_beats_the_same_training_on_labels_alone(monkeypatch, problem, name):
     without = fit(monkeypatch, problem, "MT", tuning=comparison_methods.Tuning(0.3, 0, 0.5))["test"]
     using = fit(monkeypatch, problem, name, tuning=comparison_methods.Tuning(0.3, 20, 0.5))["test"]
     assert without[0] == using[0]

@@ -43,7 +43,7 @@ def unlabelled(*stretches):
     return [replace(stretch, label=None) for stretch in stretches]
 
 
-def test_a_graft_puts_a_faults_coupling_on_another_recording():
+def test_a_fault_filter_puts_a_faults_coupling_on_another_recording():
     rng = np.random.default_rng(0)
     healthy, mixing = rng.normal(size=(300, 2, 45)), np.array([[2, 1], [1, 2]])
     other = Stretch("other", 0, rng.normal(5, 1, (4000, 2)).astype(np.float32), None)
@@ -83,7 +83,7 @@ def test_a_circle_does_not_show_how_the_sensor_sits_so_no_tower_is_guessed():
         adapt([circle(state) for state in STATES], target, OTHER)
 
 
-def test_without_checkups_a_healthy_target_stays_healthy_and_the_faults_are_carried():
+def test_without_checkups_a_healthy_target_stays_healthy_and_the_faults_are_transferred():
     known, target = [circle(s) for s in STATES[:2]], unlabelled(circle("normal", day=6))
     assert printers.adapt(known, target, SAME) is None
     adapted = adapt(known, target, SAME)
@@ -97,6 +97,6 @@ def test_another_kind_of_machine_is_too_far_apart():
         adapt([circle(state) for state in STATES], [Stretch("pump", 0, hum, None)], SAME)
 
 
-def test_one_state_is_nothing_to_carry():
+def test_one_state_is_nothing_to_transfer():
     with pytest.raises(RigwatchError, match="one state only"):
         adapt([circle("normal")], unlabelled(circle("normal", day=6)), SAME)
