@@ -43,7 +43,9 @@ OURS = {
 
 
 def pandas_reader(names, then=""):
-    read = f"table = pandas.read_csv(sys.argv[1], dtype=dict.fromkeys({names!r}, 'float32'))"
+    # Only the CSV export has a `rigwatch` column. It is mostly empty, so pandas needs its type.
+    types = dict.fromkeys(names, "float32") | {"rigwatch": "str"}
+    read = f"table = pandas.read_csv(sys.argv[1], dtype={types!r})"
     return {"imports": "import pandas", "read": f"{read}\n{then}"}
 
 
