@@ -27,6 +27,11 @@ class Cancelled(Exception):
     pass
 
 
+def cancel_on(event: threading.Event) -> None:
+    """Treat the rest of this thread's work as a job, which is cancelled when `event` is set."""
+    _cancelled.set(event)
+
+
 def stop_if_cancelled() -> None:
     """Raise `Cancelled` if the current job was cancelled. Outside a job this does nothing."""
     if (event := _cancelled.get()) is not None and event.is_set():
@@ -125,7 +130,7 @@ class Jobs:
         def progress(share: float, text: str) -> None:
             job.share, job.text = share, text
 
-        _cancelled.set(cancel)
+        cancel_on(cancel)
         try:
             job.text, job.share = work(progress), 1.0
             job.loosened, job.status = None if job.proves_tight else job.loosened, "done"

@@ -4,10 +4,11 @@ torch's memory is given back when the process ends, and a crash in it costs no s
 """
 
 import multiprocessing
+import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -17,10 +18,12 @@ from firmware_protocol.messages import Range
 from trainer.rigs.jobs import stop_if_cancelled
 from trainer.store.models import StoredModel
 from trainer.store.workspace import Rig, Workspace
+from trainer.workflows.retrain import retrain
 from trainer.workflows.train import DEFAULT_WINDOW, Progress, train
 
 _TICK_S = 0.1
 _STARTED_SHARE, _TRAINING_SHARE = 0.05, 0.9
+_NICENESS = 10
 _turn = threading.Lock()
 
 _Work = Callable[[Rig, Progress], str]
@@ -35,22 +38,44 @@ def train_apart(
     repair: Sequence[Range] = (),
 ) -> StoredModel:
     """As `train`, and the model is evaluated too if it has left any labels to test on."""
-    return rig.models.get(_run_in_child(rig, partial(_train, window, origin, repair), progress))
+    return rig.models.get(_run_in_turn(rig, partial(_train, window, origin, repair), progress))
 
 
 def evaluate_apart(rig: Rig, versions: list[str], progress: Progress | None = None) -> None:
     """All on the same samples. Each evaluation is kept with its model."""
-    _run_in_child(rig, partial(_evaluate, versions), progress)
+    _run_in_turn(rig, partial(_evaluate, versions), progress)
 
 
-def _run_in_child(rig: Rig, work: _Work, progress: Progress | None) -> str:
+def retrain_apart(rig: Rig) -> None:
+    """As `retrain`, at low priority. It takes no turn, so an owner's job never waits for it."""
+    _run_in_child(rig, _retrain, _ignore)
+
+
+def _ignore(share: float, text: str) -> None:
+    pass
+
+
+def _run_in_turn(rig: Rig, work: _Work, progress: Progress | None) -> str:
+    """One child at a time, however many rigs ask."""
+    report = progress or _ignore
+    while not _turn.acquire(timeout=_TICK_S):
+        stop_if_cancelled()
+        report(0.0, "Waiting for another rig's training")
+    try:
+        return _run_in_child(rig, work, report)
+    finally:
+        _turn.release()
+
+
+def _run_in_child(rig: Rig, work: _Work, report: Progress) -> str:
     """The child sends (share, text) as it goes, and then its result or its error."""
-    report = progress or (lambda share, text: None)
+    # Otherwise a file in the current folder, such as random.py, would replace a standard module.
+    os.environ["PYTHONSAFEPATH"] = "1"
     # Forking would copy the locks of the caller's threads and its open database.
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=_main, args=(work, rig.workspace.root, rig.name, sender))
-    with receiver, sender, _my_turn(report):
+    with receiver, sender:
         child.start()
         sender.close()  # So that the child's end is the pipe's end.
         try:
@@ -75,18 +100,6 @@ def _run_in_child(rig: Rig, work: _Work, progress: Progress | None) -> str:
     )
 
 
-@contextmanager
-def _my_turn(progress: Progress) -> Iterator[None]:
-    """One child at a time, however many rigs ask."""
-    while not _turn.acquire(timeout=_TICK_S):
-        stop_if_cancelled()
-        progress(0.0, "Waiting for another rig's training")
-    try:
-        yield
-    finally:
-        _turn.release()
-
-
 def _main(work: _Work, root: Path, name: str, sender: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles Ctrl-C.
     try:
@@ -107,6 +120,12 @@ def _train(window: int, origin: str, repair: Sequence[Range], rig: Rig, progress
     with suppress(RigwatchError):  # The model is usable anyway, and `evaluate` gives the reason.
         assess(rig, [rig.models.file(version)])
     return version
+
+
+def _retrain(rig: Rig, progress: Progress) -> str:
+    if hasattr(os, "nice"):  # Windows has none.
+        os.nice(_NICENESS)
+    return retrain(rig, progress=progress).reason
 
 
 def _evaluate(versions: list[str], rig: Rig, progress: Progress) -> str:

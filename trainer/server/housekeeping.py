@@ -1,12 +1,12 @@
 """`serve`'s periodic tasks: enforcing the size limit and starting retraining."""
 
 import logging
-import subprocess
-import sys
 import time
 
 from firmware_protocol.errors import RigwatchError
+from trainer.rigs.jobs import Cancelled, cancel_on
 from trainer.server.background import Background
+from trainer.server.child import retrain_apart
 from trainer.store.database import GIVE_WAY_S
 from trainer.store.models import Decision
 from trainer.store.retention import enforce_limit
@@ -25,6 +25,7 @@ class Housekeeper(Background):
 
     def _run(self) -> None:
         retrain_s = self._workspace.settings.retrain_hours * 3600 or _ROUND_S
+        cancel_on(self._closing)
         while True:
             try:
                 self._trim()
@@ -32,6 +33,8 @@ class Housekeeper(Background):
                     if not self._closing.is_set() and is_due(rig, time.time()):
                         self._retrain(rig)
                         self._trim()
+            except Cancelled:
+                return
             except RigwatchError as error:  # The next round may fare better; collecting goes on.
                 log.warning("housekeeping failed: %s", error)
             except Exception:
@@ -46,21 +49,11 @@ class Housekeeper(Background):
             self._closing.wait(GIVE_WAY_S)
 
     def _retrain(self, rig: Rig) -> None:
-        """In a process of its own: torch's memory is given back, and a crash costs no sample."""
-        before = rig.models.decisions(limit=1)
-        command = [sys.executable, "-P", "-m", "trainer", "-w", str(self._workspace.root)]
-        with subprocess.Popen(
-            ["nice", *command, "train", "--rig", rig.name, "--if-better"],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-        ) as process:
-            while process.poll() is None:
-                if self._closing.wait(0.2):
-                    process.terminate()
-                    return
-        if rig.models.decisions(limit=1) == before:
+        try:
+            retrain_apart(rig)
+        except RigwatchError as error:
             # A decision is recorded anyway, or retraining would start again every minute.
-            reason = f"training ended with status {process.returncode}"
+            reason = str(error)
             progress = rig.samples.numbered(), rig.labels.revision()
             rig.models.add_decision(Decision(time.time(), None, None, False, reason, *progress))
         decision = rig.models.decisions(limit=1)[0]

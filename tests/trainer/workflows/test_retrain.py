@@ -1,3 +1,4 @@
+import multiprocessing
 import time
 from unittest import mock
 
@@ -61,6 +62,23 @@ def test_unlabelled_windows_alone_bring_a_new_model_and_a_rollback_stands(rig):
     accepted(rig)
     collect_checkup(rig, "normal", 51)
     assert is_due(rig, TOMORROW)
+
+
+def test_a_retraining_that_dies_is_recorded_and_closing_ends_one(rig):
+    rig.workspace.save(replace(rig.workspace.settings, retrain_hours=1e-5))
+    before = set(multiprocessing.active_children())
+
+    def new_child():
+        (child,) = wait_for(lambda: set(multiprocessing.active_children()) - before)
+        return child
+
+    with Housekeeper(rig.workspace):
+        new_child().kill()
+        (decision,) = wait_for(rig.models.decisions)
+        assert not decision.promoted and "ended with status -9" in decision.reason
+        collect_checkup(rig, "normal", 50)
+        second = new_child()
+    assert second.exitcode is not None and rig.models.decisions() == [decision]
 
 
 def test_a_push_during_training_is_not_overruled(rig):
