@@ -147,6 +147,7 @@ def record(page, pi):
     picker(dialog).select_option("SB-1")
     expect(dialog).to_contain_text("Slacken the belt of tower A")
     dialog.get_by_label("Check-ups or seconds").select_option("seconds")
+    dialog.get_by_label("How many").fill("3000")  # It outlasts the test, on however slow a machine.
     press(dialog, "Start recording")
     wait_for(lambda: pi.marks)
     return section(page, "Current job")
@@ -155,9 +156,12 @@ def record(page, pi):
 def test_on_a_phone_a_recording_shows_progress_and_ends_with_the_reminder_in_view(browser, pi):
     pi.rig.samples.add_batch(batch("r", 0, noise(SAMPLES)))
     with opened(browser, pi.url + TAB, PHONE) as page:
+        # Until the plot is drawn, the page may be too short to scroll the safety bar out of view.
+        plot_point(page)
         job = record(page, pi)
-        expect(job).to_contain_text(re.compile(r"About [1-5]\d s left"))
-        assert 0 < float(job.get_by_role("progressbar").get_attribute("value")) < 1
+        expect(job).to_contain_text(re.compile(r"About [45]\d min left"))
+        expect(job.get_by_role("progressbar")).to_have_attribute("value", re.compile(r"^0\.\d+$"))
+        section(page, "Labels").scroll_into_view_if_needed()
         pi.end_mark(Range("r", 0, 6000))
         expect(job).to_contain_text("Labelled 6,000 samples as Belt A")
         expect(job.get_by_text("Before you print, tighten Belt A again")).to_be_in_viewport()
