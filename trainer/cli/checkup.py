@@ -132,13 +132,13 @@ def _what_it_leaves(limits: "Limits", knows_accel: bool) -> str:
 
 
 def _declare_healthy(rig_name: str | None, insist: bool) -> None:
-    from firmware_protocol.messages import DeclareHealthy
     from trainer.rigs.client import RigClient
+    from trainer.workflows.label import declare_healthy
 
     rig = open_rig(rig_name)
     with RigClient(rig.workspace) as rig_client:
-        rig_client.ask(rig, DeclareHealthy(insist))
-    say("The latest check-up is now part of the rig's baseline.")
+        declare_healthy(rig_client, rig, insist)
+    say("The latest check-up is now part of the rig's baseline, and is labelled `normal`.")
 
 
 def _start(rig_name: str | None) -> None:

@@ -10,7 +10,7 @@ from firmware_protocol.messages import Acknowledge, Clear, Id, Index, Mute, Send
 from firmware_protocol.parts import NORMAL, PARTS
 from trainer.dashboard import tasks
 from trainer.dashboard.context import Form, answer, body, context, rig_named
-from trainer.dashboard.label_progress import alert_labels, declare_healthy
+from trainer.dashboard.label_progress import alert_labels
 from trainer.rigs.jobs import Work
 from trainer.workflows import label as labelling
 from trainer.workflows.push import WorseModelError, queue_push, queue_rollback, rollback_target
@@ -94,7 +94,7 @@ def start_checkup(name: str) -> Response:
 
 @routes.post("/rigs/<name>/healthy")
 def healthy(name: str) -> Response:
-    declare_healthy(context().rig_client, rig_named(name), body(_Healthy).insist)
+    labelling.declare_healthy(context().rig_client, rig_named(name), body(_Healthy).insist)
     return answer({})
 
 

@@ -1,6 +1,5 @@
 """Builds a training set from a rig's labelled samples and a bounded choice of the others."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,6 +13,7 @@ from trainer.datasets.sampler import (
     labels_with,
     rate_in_words,
     rates_agree,
+    samples_by_rate,
 )
 from trainer.monitor import Stretch
 from trainer.store.ranges import intersect
@@ -42,12 +42,7 @@ def choose_layout(
     """Choose the commonest labelled rate and the shared channels. Notes say what is left out."""
     labelled, notes = _usable_labels(rig, window, repair)
     recordings = {recording.id: recording for recording in rig.samples.recordings()}
-    by_rate: Counter[float | None] = Counter()
-    for ranges in labelled.values():
-        for part in ranges:
-            by_rate[recordings[part.recording].rate_hz] += part.stop - part.start
-
-    rate_hz, used = by_rate.most_common(1)[0][0], []
+    rate_hz, used = samples_by_rate(rig, labelled).most_common(1)[0][0], []
     for state, ranges in labelled.items():
         own = [recordings[part.recording] for part in ranges]
         odd = [recording for recording in own if not rates_agree(recording.rate_hz, rate_hz)]

@@ -1,6 +1,7 @@
 """Reads a bounded choice of a rig's samples as stretches, with their labels and repairs."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -231,6 +232,17 @@ def columns_of(recording: StoredRecording) -> set[tuple[str, str]]:
 
 def rates_agree(a_hz: float | None, b_hz: float | None) -> bool:
     return same_rate(a_hz, b_hz) if a_hz and b_hz else a_hz == b_hz
+
+
+def samples_by_rate(rig: Rig, labels: Mapping[str, Sequence[Range]]) -> Counter[float | None]:
+    """Count the labelled samples at each rate. Recordings that have not arrived are left out."""
+    rates = {each.id: each.rate_hz for each in rig.samples.recordings()}
+    counts: Counter[float | None] = Counter()
+    for ranges in labels.values():
+        for part in ranges:
+            if part.recording in rates:
+                counts[rates[part.recording]] += part.stop - part.start
+    return counts
 
 
 def rate_in_words(rate_hz: float | None) -> str:

@@ -120,6 +120,10 @@ class ModelStore:
     def has(self, version: str) -> bool:
         return self._column("1", version) is not None
 
+    def made_at(self, version: str | None) -> float:
+        """The Unix time at which the model was made, or 0 if it is not stored here."""
+        return float(self._column("at", version or "") or 0)
+
     def file(self, version: str) -> bytes:
         return bytes(self._column("file", self.get(version).version))
 

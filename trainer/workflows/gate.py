@@ -74,8 +74,7 @@ def judge(rig: Rig, file: bytes, repairing: bool = False) -> GateDecision:
         stretches = [] if repairing else sampler.labelled(aside)
         if stretches:
             stretches += sampler.unlabelled(aside, _UNLABELLED_WINDOWS)
-    repairs = rig.journal.repairs()
-    made_at = rig.models.get(old).at if rig.models.has(old) else 0.0
+    repairs, made_at = rig.journal.repairs(), rig.models.made_at(old)
     return compare(
         file,
         running,

@@ -1,17 +1,16 @@
 """Chooses the samples for a label: live ones, stored ones, an alert's, or the next check-ups'."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 from edge.pipeline.status import DETECTOR_RATES_HZ
 from firmware_protocol.errors import RigwatchError
-from firmware_protocol.messages import Clear, Mark, Range, StartCheckup
+from firmware_protocol.messages import Clear, DeclareHealthy, Mark, Range, StartCheckup
 from firmware_protocol.parts import NORMAL, UNKNOWN
-from trainer.datasets.sampler import rate_in_words, rates_agree
+from trainer.datasets.sampler import rate_in_words, rates_agree, samples_by_rate
 from trainer.monitor.losses import in_words
 from trainer.rigs.client import RigClient
 from trainer.store.labels import CONFIRMED, StoredLabel
-from trainer.store.ranges import intersect, length, subtract
+from trainer.store.ranges import intersect, subtract
 from trainer.store.samples import StoredRecording
 from trainer.store.workspace import Rig
 from trainer.workflows.gate import odd_labels
@@ -69,13 +68,7 @@ def rate_problem(rig: Rig, recording: StoredRecording) -> str | None:
     rate_hz, state = recording.rate_hz, rig.journal.last_contact().state
     is_fast = (rate_hz or 0) >= DETECTOR_RATES_HZ[0]
     is_current = bool(state and state.sensor == "ok" and rates_agree(rate_hz, state.rate_hz))
-    rates = {each.id: each.rate_hz for each in rig.samples.recordings()}
-    labelled: Counter[float | None] = Counter()
-    for ranges in rig.labels.by_state().values():
-        for part in ranges:
-            if part.recording in rates:
-                labelled[rates[part.recording]] += length([part])
-    if labelled:
+    if labelled := samples_by_rate(rig, rig.labels.by_state()):
         ((usual_hz, _),) = labelled.most_common(1)
         # An owner who has moved the sensor to another good rate must be able to start again.
         if rates_agree(rate_hz, usual_hz) or (is_current and is_fast):
@@ -115,6 +108,14 @@ def start_checkup(rig_client: RigClient, rig: Rig, bed_is_clear: bool) -> None:
     rig_client.ask(
         rig, StartCheckup(bed_is_clear=bed_is_clear, run=state.run, uptime_s=state.uptime_s)
     )
+
+
+def declare_healthy(rig_client: RigClient, rig: Rig, insist: bool) -> None:
+    """Add the latest check-up to the rig's baseline, and label it so that training has it too."""
+    checkup = rig_client.require_state(rig).checkup
+    rig_client.ask(rig, DeclareHealthy(insist))
+    if checkup and subtract(checkup.parts, rig.labels.by_state().get(NORMAL, [])):
+        rig.labels.add(NORMAL, checkup.parts, "baseline")
 
 
 def next_checkups(

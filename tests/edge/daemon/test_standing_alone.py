@@ -7,7 +7,6 @@ import pytest
 
 from edge.daemon import control
 from edge.daemon.service import BASELINE_FILE
-from firmware_protocol.messages import DeclareHealthy
 from simulator import Day, Simulation
 from simulator.terminal import SensorTerminal
 from tests.support.baseline import CHECKUP, ORDINARY
@@ -66,8 +65,10 @@ def test_from_no_baseline_to_a_named_belt_and_on_to_a_workstation(tmp_path):
             edge.says("the sensor sends", 2)
             check_up()
             assert "looks loose" in cli.error("checkup", "--healthy")
-            rig_client.ask(rig, DeclareHealthy(insist=True))
+            assert not rig.labels.standing()
+            cli("checkup", "--healthy", "--insist")
             state = control.ask(edge.state)
+            assert rig.labels.by_state() == {"normal": list(state.checkup.parts)}
             assert (state.baseline_checkups, state.alerts, state.health) == (1, (), 100)
     assert json.loads((edge.state / BASELINE_FILE).read_text())["version"] == 1
     assert "Traceback" not in edge.output
