@@ -1,5 +1,7 @@
 """Check-ups and alerts in words, the same in a terminal, a printer's console and a notification."""
 
+from collections.abc import Collection, Iterable
+
 from firmware_protocol.messages import Alert, Checkup, TowerReading
 from firmware_protocol.parts import NORMAL, PARTS, UNKNOWN, component
 
@@ -11,15 +13,27 @@ _DAILY_CHANGE_PERCENT = 1.5
 """A healthy tower's resonance can move this much from day to day."""
 
 
+def parts_in_words(states: Iterable[str]) -> str:
+    """For example, "the belt of tower A (front left) and the belt of tower C (back)"."""
+    return " and ".join(f"the {part}" for part in dict.fromkeys(map(component, states)))
+
+
+def look_loose(states: Collection[str], adverb: str = "") -> str:
+    """A clause saying that these parts look loose, with its verb in the singular or the plural."""
+    verb = "looks" if len(set(map(component, states))) == 1 else "look"
+    return " ".join(filter(None, (parts_in_words(states), adverb, verb, "loose")))
+
+
 def checkup_lines(checkup: Checkup) -> list[str]:
     """The verdict, then a line for each tower, and one for the rods."""
-    loose = " and the ".join(map(component, checkup.loose))
+    loose = parts_in_words(checkup.loose)
     if checkup.health is None:
         lines = [f"Check-up not scored ({checkup.verdict}): {checkup.detail}"]
-        look = "looks" if len(checkup.loose) == 1 else "look"
-        lines += [f"The {loose} already {look} loose."] * bool(loose)
+        if loose:
+            clause = look_loose(checkup.loose, "already")
+            lines.append(f"{clause[0].upper()}{clause[1:]}.")
     else:
-        what = f"the {loose}" if loose else "no one part stands out"
+        what = loose or "no one part stands out"
         if checkup.verdict == NORMAL:
             what = "healthy"
         elif checkup.verdict in PARTS or checkup.verdict == UNKNOWN:

@@ -6,8 +6,8 @@ from functools import partial
 
 from edge.daemon.recorder import Recorder
 from edge.pipeline import (
-    BLIND_STATES,
     MISSING_CHANNELS,
+    UNWATCHED_STATES,
     WAITING,
     Event,
     Model,
@@ -71,7 +71,7 @@ class Watcher:
             return Status(sensor.name, sensor.detail)
         status = self.pipeline.status
         resting = isinstance(self.link, AccelerometerLink) and self.link.resting
-        if not resting or status.state in BLIND_STATES:
+        if not resting or status.state in UNWATCHED_STATES:
             return status
         return Status(WAITING) if self._in_prints else _BETWEEN_CHECKUPS
 

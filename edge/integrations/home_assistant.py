@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from edge.integrations.base import Integration, Publish
-from edge.pipeline.status import BLIND_STATES
+from edge.pipeline.status import UNWATCHED_STATES
 from edge.shared.config import Config
 from firmware_protocol.messages import (
     ONLINE,
@@ -77,7 +77,7 @@ def _summary(state: State) -> dict[str, Any]:
     alert = next(iter(raised), None)
     places = [each.inspect for each in raised if each.kind != "test" or each is alert]
     sensor_alert = next((alert for alert in state.alerts if alert.kind == "sensor"), None)
-    blind = state.sensor != "ok" or state.state in BLIND_STATES or sensor_alert is not None
+    blind = state.sensor != "ok" or state.state in UNWATCHED_STATES or sensor_alert is not None
     # While the sensor is being set up, its health is shown as unknown and not as a problem.
     sensor_problem = "OFF" if state.sensor == "ok" else None
     return {

@@ -1,4 +1,4 @@
-"""The life of an alert: one id from raised to cleared, with acknowledge and mute."""
+"""Alert state. An alert keeps one id until it is cleared, and can be acknowledged or muted."""
 
 import hashlib
 from collections.abc import Collection
@@ -19,8 +19,9 @@ TEST_ALERT_S = 10.0
 MACHINE_KINDS = ("fault", "wear", "unknown")
 _MAX_RANGES = 64
 
-# At most one alert of each of these is raised at a time, besides one for each part.
-LINK, BLIND, _TEST = "sensor", "blind", "test"
+# Raised alerts are stored by key, and a key holds one alert at a time. Each part has a key, and
+# these are the others. The strings are part of the saved format.
+SENSOR_LINK, UNWATCHED, _TEST = "sensor", "blind", "test"
 _UNNAMED = f"part {UNKNOWN}"
 
 Source = Literal["motion", "checkup"]
@@ -28,12 +29,13 @@ Source = Literal["motion", "checkup"]
 
 @dataclass(frozen=True)
 class Finding:
-    """Enough evidence that something is wrong with the printer."""
+    """A fault for which there is enough evidence to raise an alert."""
 
     state: str
     """A fault's name, or `unknown`."""
     kind: Literal["fault", "wear", "unknown"]
     inspect: str
+    """What the owner should inspect, in words."""
     evidence: str
     ranges: tuple[Range, ...]
     source: Source
@@ -42,24 +44,26 @@ class Finding:
 
 
 class SavedAlerts(msgspec.Struct, kw_only=True):
-    """All that must survive a restart."""
+    """The alert state that is saved to disk, so that it survives a restart."""
 
     version: int = SNAPSHOT_VERSION
     raised: dict[str, Alert] = {}
     from_checkup: set[str] = set()
-    """The alerts that a check-up has confirmed. A gentle print cannot clear those."""
+    """The keys of alerts that a check-up has confirmed. A print cannot clear these, because gentle
+    motion may hide the fault."""
     prints_only: set[str] = set()
-    """The alerts that a check-up cannot clear."""
+    """The keys of alerts whose fault shows only in prints, so a check-up cannot clear them."""
     refuted: bool = False
-    """Whether the latest check-up found nothing, after other motion had raised an alert."""
+    """Whether the latest check-up failed to confirm an alert that a print had raised."""
     muted_until: float = 0.0
     muted_s: float = 0.0
     issued: int = 0
+    """How many sensor and test alerts have been raised. It makes their ids unique."""
     health: float | None = None
     checkup: Checkup | None = None
     mounting: Mounting | None = None
     rest_g: float = 0.0
-    """These two are from the latest check-up that was measured."""
+    """The excitation level at rest. This and `mounting` are from the latest measured check-up."""
 
 
 class _Format1(msgspec.Struct):
@@ -67,56 +71,59 @@ class _Format1(msgspec.Struct):
 
 
 def stable_id(*parts: object) -> str:
-    """Replaying a recording gives the same ids, so nothing is ever stored twice."""
+    """An id that depends only on `parts`, so that a replayed recording stores no duplicates."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
 def restore(snapshot: bytes) -> SavedAlerts:
     fix = "delete it to start with no alerts raised"
     try:
-        ledger = msgspec.json.decode(snapshot, type=SavedAlerts)
+        saved = msgspec.json.decode(snapshot, type=SavedAlerts)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise RigwatchError(f"the saved alert state is damaged ({error}); {fix}") from None
-    if ledger.version > SNAPSHOT_VERSION:
+    if saved.version > SNAPSHOT_VERSION:
         raise RigwatchError(f"the saved alert state is from a newer rigwatch; upgrade, or {fix}")
-    if ledger.version == 1 and (alert := ledger.raised.pop("machine", None)):
-        ledger.raised[slot := _slot(alert.state)] = alert
+    if saved.version == 1 and (alert := saved.raised.pop("machine", None)):
+        saved.raised[key := _part_key(alert.state)] = alert
         if msgspec.json.decode(snapshot, type=_Format1).source == "checkup":
-            ledger.from_checkup.add(slot)
-    ledger.version = SNAPSHOT_VERSION
-    return ledger
+            saved.from_checkup.add(key)
+    saved.version = SNAPSHOT_VERSION
+    return saved
 
 
-def _slot(state: str) -> str:
+def _part_key(state: str) -> str:
     return f"part {component(state)}"
 
 
-class AlertBook:
-    """Each method returns the alerts that it changed."""
+class AlertManager:
+    """Raises, changes and clears alerts. Each such method returns the alerts that it changed."""
 
-    def __init__(self, ledger: SavedAlerts) -> None:
-        self._ledger = ledger
-        self._raised = ledger.raised
+    def __init__(self, saved: SavedAlerts) -> None:
+        self._saved = saved
+        self._raised = saved.raised
 
     @property
     def raised(self) -> tuple[Alert, ...]:
         return tuple(self._raised.values())
 
     @property
-    def machine(self) -> list[Alert]:
-        """Those about the printer, the most urgent first."""
+    def printer_alerts(self) -> list[Alert]:
+        """The alerts about the printer itself: faults before wear, and the newest first."""
         alerts = [alert for alert in self._raised.values() if alert.kind in MACHINE_KINDS]
         return sorted(alerts, key=lambda alert: (alert.kind == "wear", -alert.raised_at))
 
-    def is_raised(self, slot: str) -> bool:
-        return slot in self._raised
+    def is_raised(self, key: str) -> bool:
+        return key in self._raised
 
-    def state_of(self, slot: str) -> str | None:
-        return self._raised[slot].state if slot in self._raised else None
+    def state_of(self, key: str) -> str | None:
+        return self._raised[key].state if key in self._raised else None
 
     def report(self, finding: Finding, model: str, now: float) -> list[Alert]:
-        """Raise an alert for this part, unless it has one or is the name of an unnamed one."""
-        ledger, slot = self._ledger, _slot(finding.state)
+        """Raise an alert for the finding's part, or update the alert that the part already has.
+
+        If an `unknown` alert is raised, it becomes this part's alert and keeps its id.
+        """
+        saved, key = self._saved, _part_key(finding.state)
         fields = {
             "kind": finding.kind,
             "state": finding.state,
@@ -124,62 +131,69 @@ class AlertBook:
             "evidence": finding.evidence,
             "model": model,
         }
-        if slot not in self._raised and _UNNAMED in self._raised.keys() - ledger.prints_only:
-            self._raised[slot] = self._raised.pop(_UNNAMED)
-            ledger.from_checkup.discard(_UNNAMED)
-        alert, confirmed = self._raised.get(slot), slot in ledger.from_checkup
+        if key not in self._raised and _UNNAMED in self._raised.keys() - saved.prints_only:
+            self._raised[key] = self._raised.pop(_UNNAMED)
+            saved.from_checkup.discard(_UNNAMED)
+        alert, confirmed = self._raised.get(key), key in saved.from_checkup
         if finding.source == "checkup":
-            ledger.from_checkup.add(slot)
+            saved.from_checkup.add(key)
         if finding.shows_in_checkups:
-            ledger.prints_only.discard(slot)
+            saved.prints_only.discard(key)
         elif alert is None:
-            ledger.prints_only.add(slot)
+            saved.prints_only.add(key)
         if alert is None:
             last = finding.ranges[-1]
             name = stable_id(last.recording, last.stop, model, finding.state)
-            return self._raise(slot, name, now, ranges=finding.ranges[-_MAX_RANGES:], **fields)
+            return self._raise(key, name, now, ranges=finding.ranges[-_MAX_RANGES:], **fields)
         ranges = _joined(alert.ranges, finding.ranges)
-        renamed = _slot(alert.state) != slot
+        renamed = _part_key(alert.state) != key
         if renamed or (alert.kind == "wear" and finding.kind != "wear"):
             # An owner who acknowledged one finding has not acknowledged a worse one.
-            return self._change(slot, now, ranges=ranges, acknowledged=False, **fields)
-        # A check-up is worth citing, so that labelling the alert labels it too; but only the
-        # first, since each change may reach the owner's phone.
+            return self._change(key, now, ranges=ranges, acknowledged=False, **fields)
+        # The alert cites the check-up's samples, so that labelling the alert labels them too. Only
+        # the first check-up is added, because each change may notify the owner's phone.
         if finding.source == "checkup" and not (confirmed and alert.kind == finding.kind):
-            return self._change(slot, now, ranges=ranges, **fields)
+            return self._change(key, now, ranges=ranges, **fields)
         return []
 
-    def recover(
+    def clear_recovered(
         self, source: Source, reason: str, now: float, only: Collection[str] | None = None
     ) -> list[Alert]:
-        """Clear the alerts, or `only` those of some faults, that such evidence can clear."""
-        ledger = self._ledger
-        kept = ledger.prints_only if source == "checkup" else ledger.from_checkup
-        slots = [_slot(alert.state) for alert in self.machine]
-        if only is not None:
-            slots = [slot for slot in slots if slot in map(_slot, only)]
-        slots = [slot for slot in slots if slot not in kept]
-        if source == "checkup":
-            ledger.refuted = any(slot not in ledger.from_checkup for slot in slots)
-        return [alert for slot in slots for alert in self._end(slot, now, reason)]
+        """Clear the printer's alerts that a healthy result from `source` is allowed to clear.
 
-    def sensor_problem(
-        self, slot: str, problem: str | None, detail: str, now: float
-    ) -> list[Alert]:
-        """`slot` is `LINK` for what the port reports, and `BLIND` for what the samples show."""
-        alert = self._raised.get(slot)
+        If `only` is given, alerts about other faults stay raised.
+        """
+        saved = self._saved
+        protected = saved.prints_only if source == "checkup" else saved.from_checkup
+        keys = [_part_key(alert.state) for alert in self.printer_alerts]
+        if only is not None:
+            keys = [key for key in keys if key in map(_part_key, only)]
+        keys = [key for key in keys if key not in protected]
+        if source == "checkup":
+            saved.refuted = any(key not in saved.from_checkup for key in keys)
+        return [alert for key in keys for alert in self._end(key, now, reason)]
+
+    def sensor_problem(self, key: str, problem: str | None, detail: str, now: float) -> list[Alert]:
+        """Raise or update the sensor alert under `key`, or clear it if `problem` is None.
+
+        `key` is `SENSOR_LINK` for a problem that the serial port reports, and `UNWATCHED` for any
+        other reason why the samples cannot be judged.
+        """
+        alert = self._raised.get(key)
         if problem is None:
-            over = "the sensor works again" if slot == LINK else "the printer is watched again"
-            return self._end(slot, now, over)
+            over = (
+                "the sensor works again" if key == SENSOR_LINK else "the printer is watched again"
+            )
+            return self._end(key, now, over)
         fields = {"state": problem, "evidence": detail[:900]}
         if alert is None:
             inspect = "the sensor, its cable and its settings: the printer is not being watched"
             if problem in (NO_MODEL, NO_BASELINE):
                 inspect = "rigwatch's set-up: the printer is not being watched"
             return self._raise(
-                slot, self._new_id(now), now, kind="sensor", inspect=inspect, **fields
+                key, self._new_id(now), now, kind="sensor", inspect=inspect, **fields
             )
-        return [] if alert.state == problem else self._change(slot, now, **fields)
+        return [] if alert.state == problem else self._change(key, now, **fields)
 
     def test(self, now: float) -> list[Alert]:
         return self._end(_TEST, now, "the test is over") + self._raise(
@@ -193,76 +207,78 @@ class AlertBook:
         )
 
     def acknowledge(self, alert_id: str | None, now: float) -> list[Alert]:
-        slots = [slot for slot in self._slots(alert_id) if not self._raised[slot].acknowledged]
-        return [alert for slot in slots for alert in self._change(slot, now, acknowledged=True)]
+        keys = [key for key in self._keys_for_id(alert_id) if not self._raised[key].acknowledged]
+        return [alert for key in keys for alert in self._change(key, now, acknowledged=True)]
 
     def clear(self, alert_id: str | None, now: float) -> list[Alert]:
-        slots = self._slots(alert_id)
-        return [alert for slot in slots for alert in self._end(slot, now, "the owner cleared it")]
+        keys = self._keys_for_id(alert_id)
+        return [alert for key in keys for alert in self._end(key, now, "the owner cleared it")]
 
     def mute(self, seconds: float, now: float) -> list[Alert]:
-        self._ledger.muted_until, self._ledger.muted_s = now + seconds, seconds
+        self._saved.muted_until, self._saved.muted_s = now + seconds, seconds
         return self.tick(now)
 
     def muted_for_s(self, now: float) -> float:
-        return min(max(0.0, self._ledger.muted_until - now), self._ledger.muted_s)
+        return min(max(0.0, self._saved.muted_until - now), self._saved.muted_s)
 
     def tick(self, now: float) -> list[Alert]:
-        # A Pi has no clock of its own; one that is set back must not prolong a mute.
-        remaining = self._ledger.muted_s = self.muted_for_s(now)
-        self._ledger.muted_until = now + remaining
+        """End a test alert or a mute whose time is up."""
+        # A Pi has no battery-backed clock, so its time can jump back. That must not prolong a mute.
+        remaining = self._saved.muted_s = self.muted_for_s(now)
+        self._saved.muted_until = now + remaining
         changed = []
         if (test := self._raised.get(_TEST)) and abs(now - test.raised_at) >= TEST_ALERT_S:
             changed += self._end(_TEST, now, "the test is over")
-        for slot, alert in list(self._raised.items()):
-            if alert.muted != self._is_muted(slot, now):
-                changed += self._change(slot, now, muted=not alert.muted)
+        for key, alert in list(self._raised.items()):
+            if alert.muted != self._is_muted(key, now):
+                changed += self._change(key, now, muted=not alert.muted)
         return changed
 
-    def _is_muted(self, slot: str, now: float) -> bool:
-        """A test alert is asked for in order to be heard."""
-        return slot != _TEST and self.muted_for_s(now) > 0
+    def _is_muted(self, key: str, now: float) -> bool:
+        """A test alert is never muted, because it checks that notifications arrive."""
+        return key != _TEST and self.muted_for_s(now) > 0
 
-    def _slots(self, alert_id: str | None) -> list[str]:
-        slots = [slot for slot, alert in self._raised.items() if alert_id in (None, alert.id)]
-        if alert_id is not None and not slots:
+    def _keys_for_id(self, alert_id: str | None) -> list[str]:
+        keys = [key for key, alert in self._raised.items() if alert_id in (None, alert.id)]
+        if alert_id is not None and not keys:
             raise RigwatchError(
                 f"no raised alert has the id {alert_id}; `rigwatch alert` lists those raised"
             )
-        return slots
+        return keys
 
     def _new_id(self, now: float) -> str:
-        self._ledger.issued += 1
-        return stable_id(self._ledger.issued, now)
+        self._saved.issued += 1
+        return stable_id(self._saved.issued, now)
 
-    def _raise(self, slot: str, alert_id: str, now: float, **fields: Any) -> list[Alert]:
-        self._raised[slot] = Alert(
+    def _raise(self, key: str, alert_id: str, now: float, **fields: Any) -> list[Alert]:
+        self._raised[key] = Alert(
             id=alert_id,
             revision=0,
             status="raised",
-            muted=self._is_muted(slot, now),
+            muted=self._is_muted(key, now),
             raised_at=now,
             changed_at=now,
             **fields,
         )
-        return [self._raised[slot]]
+        return [self._raised[key]]
 
-    def _change(self, slot: str, now: float, **fields: Any) -> list[Alert]:
-        alert = self._raised[slot]
-        self._raised[slot] = replace(alert, revision=alert.revision + 1, changed_at=now, **fields)
-        return [self._raised[slot]]
+    def _change(self, key: str, now: float, **fields: Any) -> list[Alert]:
+        alert = self._raised[key]
+        self._raised[key] = replace(alert, revision=alert.revision + 1, changed_at=now, **fields)
+        return [self._raised[key]]
 
-    def _end(self, slot: str, now: float, reason: str) -> list[Alert]:
-        if slot not in self._raised:
+    def _end(self, key: str, now: float, reason: str) -> list[Alert]:
+        if key not in self._raised:
             return []
-        evidence = f"{self._raised[slot].evidence}. Cleared: {reason}"
-        self._change(slot, now, status="cleared", evidence=evidence)
-        self._ledger.from_checkup.discard(slot)
-        self._ledger.prints_only.discard(slot)
-        return [self._raised.pop(slot)]
+        evidence = f"{self._raised[key].evidence}. Cleared: {reason}"
+        self._change(key, now, status="cleared", evidence=evidence)
+        self._saved.from_checkup.discard(key)
+        self._saved.prints_only.discard(key)
+        return [self._raised.pop(key)]
 
 
 def _joined(ranges: tuple[Range, ...], more: tuple[Range, ...]) -> tuple[Range, ...]:
+    """Append `more` to `ranges`, merging those that touch and keeping only the newest."""
     joined = list(ranges)
     for new in more:
         if joined and (last := joined[-1]).recording == new.recording and new.start <= last.stop:

@@ -1,4 +1,4 @@
-"""Notices a sensor that sends well-formed packets of nonsense."""
+"""Detects a faulty sensor whose packets are valid but whose readings are implausible."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,29 +6,30 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge.pipeline.status import FROZEN_CHANNEL, MOVED, NOT_NUMBERS, UNPLUG, WRONG_GRAVITY, Status
-from edge.pipeline.windows import Windower
+from edge.pipeline.windows import MAX_READING, Windower
 from firmware_protocol.baseline import Baseline, Mounting
 from firmware_protocol.channels import INERTIAL, Samples
 
 BLOCK_S = 3.0
 _FEWEST_SAMPLES = 60
-"""In a block. A quiet channel can repeat a value a few times by chance."""
+"""The shortest block. In fewer samples, a quiet channel could stay constant by chance."""
 _BLOCKS_TO_ALERT = 3
-LARGEST = 1e4
-"""Beyond the range of any inertial sensor, in g or in °/s."""
+"""A problem raises an alert once it has shown in this many consecutive blocks."""
 _GRAVITY_G = (0.7, 1.3)
-_AWAKE_DEG_S = 1.0
-"""A gyro axis that spans this much is not being zeroed by the firmware, so neither is another."""
-_WAKING_DEG_S = 3.5
-"""Root mean square: a gyro that should read this much is past any level that firmware zeroes."""
+_GYRO_ACTIVE_SPAN_DEG_S = 1.0
+"""The sensor's firmware reports exactly zero rotation when it is nearly still. If one gyro axis
+varies by this much, the firmware is not doing that, so a constant axis is faulty."""
+_GYRO_MUST_REGISTER_DEG_S = 3.5
+"""If the acceleration implies this RMS rotation rate, the gyro should not read zero."""
 _USUAL_DEG_S_PER_G = 7.0
-"""How much a platform turns for its acceleration, until a check-up has shown this one's."""
+"""A typical ratio of rotation rate to acceleration, used until a baseline gives this printer's."""
 _TURNED_COSINE = np.cos(np.radians(12))
+"""The sensor counts as moved once the direction of gravity has changed by 12°."""
 
 
 @dataclass(frozen=True)
-class Expected:
-    """What the samples should be like."""
+class ExpectedSignal:
+    """What a working sensor's readings should look like on this rig."""
 
     on_printer: bool = True
     gravity: Sequence[float] | None = None
@@ -36,7 +37,7 @@ class Expected:
     deg_s_per_g: float = _USUAL_DEG_S_PER_G
 
     @classmethod
-    def from_baseline(cls, baseline: Baseline, mounting: Mounting) -> "Expected":
+    def from_baseline(cls, baseline: Baseline, mounting: Mounting) -> "ExpectedSignal":
         strokes = [each.strokes for each in baseline if each.has_gyro]
         if not strokes:
             return cls(gravity=mounting.gravity)
@@ -45,25 +46,29 @@ class Expected:
 
 
 class ChannelCheck:
-    """Judges a few seconds at a time. A problem stands until a block shows that it is over."""
+    """Checks blocks of a few seconds. A problem stands until a block no longer shows it."""
 
     def __init__(self, channels: Sequence[str], rate_hz: float) -> None:
         self._names = [name for name in INERTIAL if name in channels]
         self._columns = [channels.index(name) for name in self._names]
-        self._whole = self._names[:3] == list(INERTIAL[:3]) and len(self._names) in (3, 6)
+        self._has_all_axes = self._names[:3] == list(INERTIAL[:3]) and len(self._names) in (3, 6)
         self._blocks = Windower(max(round(BLOCK_S * rate_hz), _FEWEST_SAMPLES), 0)
-        self._gyro_asleep = False
-        self._blocks_wrong = 0
+        self._gyro_frozen = False
+        self._bad_blocks = 0
         self.problem: Status | None = None
 
     @property
     def lasting(self) -> bool:
-        return self._blocks_wrong >= _BLOCKS_TO_ALERT
+        return self._bad_blocks >= _BLOCKS_TO_ALERT
 
     def blocks(self, samples: Samples) -> Iterator[tuple[int, list[list[float]]]]:
-        """For each block that these samples complete: where it ends, and its summary."""
+        """Yield the end and the summary of each block that these samples complete.
+
+        The end is an index into `samples`. The summary has four rows, with each channel's minimum,
+        maximum, mean and variance.
+        """
         wanted = self._blocks.wanted
-        if not self._whole or not (cut := self._blocks.cut(samples)):
+        if not self._has_all_axes or not (cut := self._blocks.cut(samples)):
             return
         blocks = np.ascontiguousarray(cut[1].take(self._columns, axis=2).transpose(0, 2, 1))
         with np.errstate(invalid="ignore", over="ignore"):
@@ -73,29 +78,28 @@ class ChannelCheck:
         for number, summary in enumerate(summaries.tolist()):
             yield wanted + number * self._blocks.length, summary
 
-    def take(self, summary: list[list[float]], expected: Expected) -> None:
+    def update(self, summary: list[list[float]], expected: ExpectedSignal) -> None:
         self.problem = self._problem_in(summary, expected)
         lows, highs = summary[:2]
-        self._gyro_asleep = bool(self.problem and len(lows) == 6 and lows[3:] == highs[3:])
-        self._blocks_wrong = self._blocks_wrong + 1 if self.problem else 0
+        self._gyro_frozen = bool(self.problem and len(lows) == 6 and lows[3:] == highs[3:])
+        self._bad_blocks = self._bad_blocks + 1 if self.problem else 0
 
-    def _problem_in(self, summary: list[list[float]], expected: Expected) -> Status | None:
+    def _problem_in(self, summary: list[list[float]], expected: ExpectedSignal) -> Status | None:
         lows, highs, means, powers = summary
         if not all(
-            low > -LARGEST and high < LARGEST for low, high in zip(lows, highs, strict=True)
+            low > -MAX_READING and high < MAX_READING for low, high in zip(lows, highs, strict=True)
         ):
             return NOT_NUMBERS
         spans = [high - low for low, high in zip(lows, highs, strict=True)]
-        # The firmware reports exactly zero rotation until it feels some, and that is no fault.
-        gyro_counts = (
-            max(spans[3:], default=0) > _AWAKE_DEG_S
-            or sum(powers[:3]) ** 0.5 * expected.deg_s_per_g > _WAKING_DEG_S
-            or (self._gyro_asleep and not any(spans[3:]))
+        # A gyro that reads zero is faulty only if there is enough motion for it to register.
+        check_gyro = (
+            max(spans[3:], default=0) > _GYRO_ACTIVE_SPAN_DEG_S
+            or sum(powers[:3]) ** 0.5 * expected.deg_s_per_g > _GYRO_MUST_REGISTER_DEG_S
+            or (self._gyro_frozen and not any(spans[3:]))
         )
-        checked = spans if gyro_counts or not any(spans) else spans[:3]
-        if (
-            any(spans) and not expected.on_printer
-        ):  # Other machines' data may have a channel to spare.
+        checked = spans if check_gyro or not any(spans) else spans[:3]
+        # Data from another kind of machine may have an unused channel, or other units.
+        if any(spans) and not expected.on_printer:
             return None
         if frozen := [name for name, span in zip(self._names, checked, strict=False) if not span]:
             verb = "has" if len(frozen) == 1 else "have"

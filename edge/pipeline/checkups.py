@@ -1,9 +1,9 @@
-"""Scores each check-up against the baseline, and keeps the baseline."""
+"""Scores each check-up against the baseline, and adds to the baseline when the owner asks."""
 
 from msgspec.structs import replace
 
 from edge.pipeline import findings
-from edge.pipeline.alerts import AlertBook, SavedAlerts, stable_id
+from edge.pipeline.alerts import AlertManager, SavedAlerts, stable_id
 from edge.pipeline.detector import Detector
 from edge.pipeline.measure import UnmeasurableError, measure
 from edge.pipeline.model import Model
@@ -15,7 +15,8 @@ from edge.pipeline.status import NO_BASELINE, NO_MODEL, UNSCORED, WITHOUT_BASELI
 from firmware_protocol.baseline import Baseline, Measurement
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Alert, Checkup, Range
-from firmware_protocol.parts import NORMAL, component
+from firmware_protocol.parts import NORMAL
+from firmware_protocol.wording import look_loose
 
 _NO_SWEEPS = (
     "no resonance was measured, since the sweeps were not made as written: input shaping was on, "
@@ -24,37 +25,45 @@ _NO_SWEEPS = (
 _NO_GYRO = "this sensor has no gyro, so it often misses a loose joint and cannot tell which it is"
 
 
-class Checkups:
+class CheckupHandler:
     def __init__(
-        self, ledger: SavedAlerts, book: AlertBook, sensitivity: Sensitivity, own: OwnBaseline
+        self,
+        saved: SavedAlerts,
+        alerts: AlertManager,
+        sensitivity: Sensitivity,
+        own_baseline: OwnBaseline,
     ) -> None:
-        self._ledger, self._book, self._sensitivity = ledger, book, sensitivity
-        self.own = own
+        self._saved, self._alerts, self._sensitivity = saved, alerts, sensitivity
+        self.own_baseline = own_baseline
         self._latest: Measurement | None = None
         self.use(None)
 
     def use(self, model: Model | None) -> None:
         self._model = model
         self._card = card = model.card.detector if model else None
-        self.baseline: Baseline = self.own.or_from(card.baseline) if card else ()
+        self.baseline: Baseline = self.own_baseline.newer_of(card.baseline) if card else ()
         self.detector = Detector(model, self.baseline) if model and card else None
 
-    def take(
+    def process(
         self,
         run: CheckupRun,
         ranges: tuple[Range, ...],
         rate_hz: float,
         has_gyro: bool,
-        spoiled: str | None,
+        why_unscored: str | None,
         now: float,
     ) -> list[Alert | Checkup]:
-        """Nothing, if the run was no check-up after all. `spoiled` is why it cannot be scored."""
+        """Measure and score a check-up, and return the alerts that it changes and then its result.
+
+        The list is empty if the motion turns out not to be a check-up. If the caller already knows
+        that it cannot be scored, `why_unscored` gives the reason.
+        """
         try:
             measurement = measure(run, rate_hz, has_gyro)
             if measurement is None:
                 return []
         except UnmeasurableError as error:
-            measurement, spoiled = None, spoiled or str(error)
+            measurement, why_unscored = None, why_unscored or str(error)
         longest = max(ranges, key=lambda part: part.stop - part.start)
         checkup = Checkup(
             id=stable_id(longest.recording, longest.start),
@@ -62,16 +71,16 @@ class Checkups:
             ranges=ranges if len(ranges) > 1 else (),
             verdict=UNSCORED,
             health=None,
-            detail=spoiled or "",
+            detail=why_unscored or "",
             model=self._model.version if self._model else None,
             at=now,
         )
         alerts: list[Alert] = []
-        self._latest = None if spoiled else measurement
+        self._latest = None if why_unscored else measurement
         if self._latest:
-            self._ledger.mounting, self._ledger.rest_g = self._latest.mounting, self._latest.rest_g
-            checkup, alerts = self._judge(self._latest, checkup, now)
-        self._ledger.checkup, self._ledger.health = checkup, checkup.health
+            self._saved.mounting, self._saved.rest_g = self._latest.mounting, self._latest.rest_g
+            checkup, alerts = self._evaluate(self._latest, checkup, now)
+        self._saved.checkup, self._saved.health = checkup, checkup.health
         return [*alerts, checkup]
 
     def declare_healthy(self, now: float, insist: bool) -> None:
@@ -82,19 +91,20 @@ class Checkups:
             )
         if self._latest is None:
             raise RigwatchError("there is no measured check-up to call healthy; run one first")
-        found = self._score(self._latest)
-        if (loose := looks_loose(found, self._latest, self.baseline)) and not insist:
-            parts = " and the ".join(map(component, loose))
+        result = self._score(self._latest)
+        if (loose := looks_loose(result, self._latest, self.baseline)) and not insist:
             raise RigwatchError(
-                f"the {parts} still looks loose, so the baseline is unchanged; tighten it and try "
-                "again, or insist if you are sure"
+                f"{look_loose(loose, 'still')}, so the baseline is unchanged; "
+                "tighten what is loose and try again, or insist if you are sure"
             )
         changes = [abs(t.change_percent or 0) for t in tower_readings(self._latest, self.baseline)]
-        afresh = bool(found.suspects) or max(changes, default=0) > RETENSIONED_PERCENT
-        self.own = self.own.with_checkup(self._latest, self._card.baseline, now, afresh)
+        start_new = bool(result.fault_candidates) or max(changes, default=0) > RETENSIONED_PERCENT
+        self.own_baseline = self.own_baseline.with_checkup(
+            self._latest, self._card.baseline, now, start_new
+        )
         self.use(self._model)
-        if checkup := self._ledger.checkup:
-            self._ledger.checkup = replace(
+        if checkup := self._saved.checkup:
+            self._saved.checkup = replace(
                 checkup,
                 verdict=NORMAL,
                 health=100.0,
@@ -103,18 +113,18 @@ class Checkups:
                 towers=tower_readings(self._latest, self.baseline),
                 rods=(),
             )
-            self._ledger.health = 100.0
+            self._saved.health = 100.0
 
     def forget(self) -> None:
-        """The printer has been worked on, so the latest check-up no longer describes it."""
-        self._latest = self._ledger.checkup = self._ledger.health = None
+        """Forget the latest check-up, because the printer has been worked on since."""
+        self._latest = self._saved.checkup = self._saved.health = None
 
     def _score(self, measurement: Measurement) -> CheckupScore:
         assert self._model and self._card and self.detector
         threshold = self._card.checkup_threshold - self._sensitivity.log_odds
         return score(self.detector, self._model.card.states, threshold, measurement)
 
-    def _judge(
+    def _evaluate(
         self, measurement: Measurement, checkup: Checkup, now: float
     ) -> tuple[Checkup, list[Alert]]:
         towers = tower_readings(measurement, self.baseline)
@@ -122,32 +132,32 @@ class Checkups:
             return replace(
                 checkup, verdict=NO_MODEL, detail=WITHOUT_MODEL.detail, towers=towers
             ), []
-        found = self._score(measurement) if self.detector else None
-        if found is None or not self.baseline:
-            loose = looks_loose(found, measurement, self.baseline) if found else ()
+        result = self._score(measurement) if self.detector else None
+        if result is None or not self.baseline:
+            loose = looks_loose(result, measurement, self.baseline) if result else ()
             detail = WITHOUT_BASELINE.detail
             return replace(
                 checkup, verdict=NO_BASELINE, detail=detail, loose=loose, towers=towers
             ), []
-        unseen = [_NO_SWEEPS] * (not towers) + [_NO_GYRO] * (not measurement.has_gyro)
+        caveats = [_NO_SWEEPS] * (not towers) + [_NO_GYRO] * (not measurement.has_gyro)
         checkup = replace(
             checkup,
-            verdict=found.verdict,
-            health=found.health,
-            detail="; ".join(unseen),
-            loose=found.named,
+            verdict=result.verdict,
+            health=result.health,
+            detail="; ".join(caveats),
+            loose=result.named,
             towers=towers,
-            rods=found.rods if measurement.has_gyro else (),
+            rods=result.rods if measurement.has_gyro else (),
         )
         reported = [
             alert
-            for suspect in found.suspects
-            for alert in self._book.report(
-                findings.from_checkup(suspect, found, towers, checkup.parts),
+            for candidate in result.fault_candidates
+            for alert in self._alerts.report(
+                findings.from_checkup(candidate, result, towers, checkup.parts),
                 self._model.version,
                 now,
             )
         ]
-        reason = f"a check-up that scored {found.health:.0f} did not show it"
-        cleared = self._book.recover("checkup", reason, now, found.cleared)
+        reason = f"a check-up that scored {result.health:.0f} did not show it"
+        cleared = self._alerts.clear_recovered("checkup", reason, now, result.cleared)
         return checkup, cleared + reported

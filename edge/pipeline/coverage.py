@@ -1,26 +1,26 @@
-"""The rule that silence never passes for health: motion that goes unjudged raises an alert."""
+"""Tracks motion that could not be judged, so that an unwatched printer never seems healthy."""
 
-from edge.pipeline.policy import BLIND_ALERT_S, BLIND_RECOVERY_S
+from edge.pipeline.policy import UNJUDGED_ALERT_S, UNJUDGED_RECOVERY_S
 from edge.pipeline.status import Status
 
 
 class Coverage:
-    """Counts the seconds of motion that were not judged, less those that were."""
+    """Counts the seconds of motion that were not judged, minus the seconds that were."""
 
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        self._blind_s = 0.0
-        self.lapse: Status | None = None
-        """Why the printer has moved for a minute without being judged, if it has."""
+        self._unjudged_s = 0.0
+        self.problem: Status | None = None
+        """Why the motion was not judged, once the count has reached `UNJUDGED_ALERT_S`."""
 
     def missed(self, seconds: float, reason: Status) -> None:
-        self._blind_s = min(self._blind_s + seconds, BLIND_ALERT_S)
-        if self._blind_s == BLIND_ALERT_S:
-            self.lapse = reason
+        self._unjudged_s = min(self._unjudged_s + seconds, UNJUDGED_ALERT_S)
+        if self._unjudged_s == UNJUDGED_ALERT_S:
+            self.problem = reason
 
     def judged(self, seconds: float) -> None:
-        self._blind_s = max(self._blind_s - seconds, 0.0)
-        if self.lapse and self._blind_s <= BLIND_ALERT_S - BLIND_RECOVERY_S:
+        self._unjudged_s = max(self._unjudged_s - seconds, 0.0)
+        if self.problem and self._unjudged_s <= UNJUDGED_ALERT_S - UNJUDGED_RECOVERY_S:
             self.reset()

@@ -1,4 +1,4 @@
-"""Runs a detector's graph: on windows with their running context, and on whole check-ups."""
+"""Runs a detector's ONNX graph, on a print's windows or on a whole check-up."""
 
 from dataclasses import dataclass
 
@@ -26,94 +26,117 @@ from firmware_protocol.model_file import (
 
 _OUTPUTS = (PROBABILITIES, NOVELTY, LOOSE, SEVERITY, NEXT_CONTEXT)
 _BATCH = 64
-"""The graph's work on the context grows with the square of this."""
+"""The most windows in one run. The cost of the running context grows with the square of this."""
 _TINY = 1e-30
 
 
 @dataclass(frozen=True)
-class Answers:
-    """A row for each window, or one row for a check-up."""
+class DetectorOutput:
+    """The graph's outputs, with a row for each window or one row for a check-up.
+
+    `firmware_protocol.model_file` defines each output.
+    """
 
     probabilities: Float32Array
-    """Over the card's states."""
+    """A column for each of the model's states, with `normal` first."""
     novelty: Float32Array
     loose: Float32Array
     severity: Float32Array
     features: Float32Array | None = None
 
     def log_odds(self) -> NDArray[np.float64]:
-        """Of any fault, known or not, against none."""
+        """The log odds that there is any fault, known or unknown, rather than none."""
         known = self.probabilities.astype(np.float64)
         unknown = np.exp(self.novelty.clip(-60, 60), dtype=np.float64)
         odds: NDArray[np.float64] = (known[:, 1:].sum(1) + unknown + _TINY) / (known[:, 0] + _TINY)
         return np.log(odds)
 
-    def by_fault(self) -> NDArray[np.float64]:
-        """Given that something is wrong, the chance of each state after `normal`, and of `unknown`.
+    def fault_probabilities(self) -> NDArray[np.float64]:
+        """The probability of each fault and then of `unknown`, given that something is wrong.
 
-        The softmax shares its belief between two loose parts, so each part's own output counts too.
+        When two parts are loose, the softmax splits its probability between them. Each part
+        therefore gets its independent `loose` output instead if that is higher, and a row can sum
+        to more than 1.
         """
         unknown = np.exp(self.novelty.clip(-60, 60), dtype=np.float64)
-        shares = np.column_stack([self.probabilities[:, 1:], unknown]) + _TINY
-        shares /= shares.sum(1, keepdims=True)
-        parts = shares[:, : self.loose.shape[1]]
+        chances = np.column_stack([self.probabilities[:, 1:], unknown]) + _TINY
+        chances /= chances.sum(1, keepdims=True)
+        parts = chances[:, : self.loose.shape[1]]
         np.maximum(parts, self.loose * parts.sum(1, keepdims=True), out=parts)
-        return shares
+        return chances
 
 
 class Detector:
-    """One model with one baseline, which may be empty."""
+    """A detector model together with the baseline that it compares with, which may be empty."""
 
     def __init__(self, model: Model, baseline: Baseline, with_features: bool = False) -> None:
         self._model = model
         self._outputs = (*_OUTPUTS, FEATURES) if with_features else _OUTPUTS
         self.baseline = baseline
         self._references = {gyro: self._reference(gyro) for gyro in (False, True)}
+        self._spectra_cache: dict[Baseline, Float32Array] = {}
         self._inputs = dict(model.blank_inputs)
 
-    def follow(self, mounting: Mounting, has_gyro: bool) -> None:
-        """Start a new running context, for windows from a sensor that is mounted so."""
-        self._inputs = self._setting(self._references[has_gyro], has_gyro, whole=False)
+    def start_context(self, mounting: Mounting, has_gyro: bool) -> None:
+        """Start a new running context, for windows from a sensor with this mounting."""
+        self._inputs = self._comparison_inputs(
+            self._references[has_gyro], has_gyro, is_checkup=False
+        )
         self._inputs["axes"] = np.array(mounting.axes, np.float32)
 
-    def windows(self, windows: Float32Array) -> Answers:
-        """(windows, 6, samples), in the sensor's axes: the next ones in which the printer moves."""
+    def run_windows(self, windows: Float32Array) -> DetectorOutput:
+        """Run the next moving windows, of shape (windows, 6, samples) in the sensor's axes."""
         batches = []
         for first in range(0, len(windows), _BATCH):
             self._inputs[INPUT] = windows[first : first + _BATCH]
-            answers = self._model.call(self._outputs, self._inputs)
-            self._inputs["context"] = answers.pop(_OUTPUTS.index(NEXT_CONTEXT))
-            batches.append(answers)
+            outputs = self._model.call(self._outputs, self._inputs)
+            self._inputs["context"] = outputs.pop(_OUTPUTS.index(NEXT_CONTEXT))
+            batches.append(outputs)
         if len(batches) == 1:
-            return Answers(*batches[0])
-        return Answers(*(np.concatenate(parts) for parts in zip(*batches, strict=True)))
+            return DetectorOutput(*batches[0])
+        return DetectorOutput(*(np.concatenate(parts) for parts in zip(*batches, strict=True)))
 
-    def checkup(self, measurement: Measurement) -> Answers:
-        """With no baseline, the check-up is judged by itself, which finds only gross faults."""
+    def run_checkup(self, measurement: Measurement) -> DetectorOutput:
+        """Run a check-up. With no baseline it is its own reference, and only gross faults show."""
         has_gyro = measurement.has_gyro
         reference = self._references[has_gyro] or (measurement,)
-        inputs = self._setting(reference, has_gyro, whole=True)
+        inputs = self._comparison_inputs(reference, has_gyro, is_checkup=True)
         healthy = mean_sweeps(reference)
         if measurement.sweeps and healthy:
             inputs["sweeps"] = np.array([measurement.sweeps.spectra, healthy[0]])
             inputs["resonance"] = np.array([measurement.sweeps.logs, healthy[1]])
             inputs["setting"][3] = 1
-        answers = self._model.call(self._outputs, inputs | {INPUT: measurement.strokes})
-        del answers[_OUTPUTS.index(NEXT_CONTEXT)]
-        return Answers(*(answer[-1:] for answer in answers))
+        outputs = self._model.call(self._outputs, inputs | {INPUT: measurement.strokes})
+        del outputs[_OUTPUTS.index(NEXT_CONTEXT)]
+        return DetectorOutput(*(output[-1:] for output in outputs))
 
     def _reference(self, has_gyro: bool) -> Baseline:
-        """Another kind of sensor sits elsewhere and reads otherwise, so it is a last resort."""
+        """The baseline's check-ups from the same kind of sensor, or all of them if there is none.
+
+        Another kind of sensor is mounted elsewhere and reads differently, so it compares poorly.
+        """
         return tuple(each for each in self.baseline if each.has_gyro == has_gyro) or self.baseline
 
-    def _setting(self, reference: Baseline, has_gyro: bool, whole: bool) -> dict[str, Float32Array]:
+    def _comparison_inputs(
+        self, reference: Baseline, has_gyro: bool, is_checkup: bool
+    ) -> dict[str, Float32Array]:
+        """The graph's inputs other than the windows, for a comparison with `reference`."""
         healthy = mean_sweeps(reference)
         log_hz = healthy[1][:, 0].mean() if healthy else np.log(USUAL_RESONANCE_HZ)
         has_gyro = has_gyro and all(each.has_gyro for each in reference)
-        summing = self._model.blank_inputs
-        sums = sum(
-            self._model.call([NEXT_CONTEXT], summing | {INPUT: each.strokes})[0][0]
-            for each in reference
-        )
-        setting = [whole, bool(self.baseline), has_gyro, 0, log_hz]
-        return summing | {"baseline": np.asarray(sums), "setting": np.array(setting, np.float32)}
+        setting = [is_checkup, bool(self.baseline), has_gyro, 0, log_hz]
+        return self._model.blank_inputs | {
+            "baseline": self._summed_spectra(reference),
+            "setting": np.array(setting, np.float32),
+        }
+
+    def _summed_spectra(self, reference: Baseline) -> Float32Array:
+        """The sum of the spectra of the reference's stroke windows, which the graph computes."""
+        if reference in self._spectra_cache:
+            return self._spectra_cache[reference]
+        inputs = (self._model.blank_inputs | {INPUT: each.strokes} for each in reference)
+        sums = np.asarray(sum(self._model.call([NEXT_CONTEXT], each)[0][0] for each in inputs))
+        # With no baseline, each check-up is its own reference and is not needed again.
+        if self.baseline:
+            self._spectra_cache[reference] = sums
+        return sums

@@ -1,4 +1,4 @@
-"""The one way from a model's answers to findings: a CUSUM of the evidence for each part."""
+"""Accumulates the evidence for a fault over many windows, and decides which part to name."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -6,74 +6,91 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.pipeline.policy import EVIDENCE_KEPT, EVIDENCE_TO_GIVE_UP_NAMING, NAMING_SHARE
+from edge.pipeline.policy import EVIDENCE_CAP_FACTOR, NAMING_PROBABILITY, UNKNOWN_ALERT_FACTOR
 from firmware_protocol.parts import PARTS, TOWER_PLACES, TOWERS, UNKNOWN
 
 
 @dataclass(frozen=True)
-class Suspect:
+class FaultCandidate:
+    """A fault that the evidence points to."""
+
     state: str
     """A fault's name, or `unknown`."""
     probability: float
     group: str | None = None
-    """For `unknown`, the belts or joints that it has been narrowed down to."""
+    """For `unknown`, the group of belts or joints that the fault is probably in."""
 
 
-class Evidence:
-    """Page's cumulative sum, shared out among the faults by their probabilities."""
+class FaultCusum:
+    """Page's cumulative sum (CUSUM) of the evidence for any fault.
 
-    def __init__(self, faults: Sequence[str], needed: float) -> None:
-        """`faults` ends with `unknown`."""
-        self._faults, self._needed = faults, needed
+    It also tracks how much of the sum belongs to each fault, from the windows' probabilities.
+    """
+
+    def __init__(self, faults: Sequence[str], alert_limit: float) -> None:
+        """`faults` must end with `unknown`. An alert is due when the sum reaches `alert_limit`."""
+        self._faults, self._alert_limit = faults, alert_limit
         self.reset()
 
     def reset(self) -> None:
         self.total = 0.0
-        self._by_fault = np.zeros(len(self._faults))
+        self._total_by_fault = np.zeros(len(self._faults))
 
     def add(self, step: float, probabilities: NDArray[np.floating] | None) -> None:
-        """`step` is from -1 to 1: how far one window speaks for a fault, whichever it is."""
+        """Add one window. `step` runs from -1 (clearly healthy) to 1 (clearly some fault)."""
         total = self.total + step
         if total <= 0:
             if self.total:
                 self.reset()
             return
         if step > 0 and probabilities is not None:
-            self._by_fault += step * probabilities
-        kept = min(total, EVIDENCE_KEPT * self._needed)
-        self._by_fault *= kept / max(total, self.total)
-        self.total = kept
+            self._total_by_fault += step * probabilities
+        capped = min(total, EVIDENCE_CAP_FACTOR * self._alert_limit)
+        self._total_by_fault *= capped / max(total, self.total)
+        self.total = capped
 
-    def suspects(self, known: Collection[str]) -> list[Suspect]:
-        """Those that the evidence is enough to alert on, but for the `known` faults."""
-        if self.total < self._needed:
+    def fault_candidates(self, reported: Collection[str]) -> list[FaultCandidate]:
+        """The faults that have enough evidence for an alert, other than those `reported`."""
+        if self.total < self._alert_limit:
             return []
-        shares = dict(zip(self._faults, (self._by_fault / self.total).tolist(), strict=True))
-        found = suspects(shares, known)
-        if self.total < EVIDENCE_TO_GIVE_UP_NAMING * self._needed:
-            return [suspect for suspect in found if suspect.state != UNKNOWN]
+        chances = dict(zip(self._faults, (self._total_by_fault / self.total).tolist(), strict=True))
+        found = fault_candidates(chances, reported)
+        if self.total < UNKNOWN_ALERT_FACTOR * self._alert_limit:
+            return [candidate for candidate in found if candidate.state != UNKNOWN]
         return found
 
 
-def suspects(shares: dict[str, float], known: Collection[str] = ()) -> list[Suspect]:
-    """Given that something is loose: each fault that is likely, or else the narrowest group."""
-    left = {state: share for state, share in shares.items() if state not in known}
+def fault_candidates(
+    chances: dict[str, float], reported: Collection[str] = ()
+) -> list[FaultCandidate]:
+    """Choose what to report, from each fault's probability given that something is wrong.
+
+    That is every fault that is likely enough to name, with the likeliest last. Failing that, it is
+    `unknown` with the narrowest likely group of parts, or nothing if the faults that are already
+    `reported` explain the evidence.
+    """
+    remaining = {state: chance for state, chance in chances.items() if state not in reported}
     named = [
-        Suspect(state, share)
-        for state, share in left.items()
-        if share >= NAMING_SHARE and state != UNKNOWN
+        FaultCandidate(state, chance)
+        for state, chance in remaining.items()
+        if chance >= NAMING_PROBABILITY and state != UNKNOWN
     ]
-    explained = sum(shares.values()) - sum(left.values())
-    if named or (explained > 1 - NAMING_SHARE and sum(left.values()) < NAMING_SHARE):
-        return sorted(named, key=lambda suspect: suspect.probability)
-    total = sum(left.values()) + 1e-9
+    explained = sum(chances.values()) - sum(remaining.values())
+    if named or (
+        explained > 1 - NAMING_PROBABILITY and sum(remaining.values()) < NAMING_PROBABILITY
+    ):
+        return sorted(named, key=lambda candidate: candidate.probability)
+    total = sum(remaining.values()) + 1e-9
     for group, members in _GROUPS.items():
-        if (share := sum(left.get(state, 0.0) for state in members) / total) >= NAMING_SHARE:
-            return [Suspect(UNKNOWN, share, group)]
-    return [Suspect(UNKNOWN, left.get(UNKNOWN, 0.0) / total)]
+        if (
+            chance := sum(remaining.get(state, 0.0) for state in members) / total
+        ) >= NAMING_PROBABILITY:
+            return [FaultCandidate(UNKNOWN, chance, group)]
+    return [FaultCandidate(UNKNOWN, remaining.get(UNKNOWN, 0.0) / total)]
 
 
 def _members(tower: str | None, joints: bool | None) -> list[str]:
+    """The parts of one tower, and only its joints or only its belt. None means no restriction."""
     return [
         state
         for state, part in PARTS.items()

@@ -1,4 +1,4 @@
-"""From a check-up's samples to its measurement, in the printer's axes and by its clock."""
+"""Reduces a check-up's samples to a measurement, in the printer's axes and on its time base."""
 
 import math
 from itertools import pairwise
@@ -25,18 +25,19 @@ from firmware_protocol.errors import RigwatchError
 from firmware_protocol.parts import TOWER_ANGLES_DEG, TOWERS
 
 _LEAST_UNCERTAINTY = 0.002
-"""Of one sweep's resonance, as a share of it: the scatter of undisturbed sweeps."""
+"""The relative uncertainty of one sweep's resonance frequency when nothing disturbs the sweep."""
 _NOISE_UNCERTAINTY = 0.02
-"""What is added to that when nothing in a sweep is at the commanded frequency."""
+"""The relative uncertainty that is added if none of the motion is at the commanded frequency."""
 _MAX_UNEXPLAINED = 0.8
-"""Beyond this share, the motion is not the commanded sweep. Noise alone leaves nine tenths."""
+"""A sweep is rejected if the fit leaves this fraction of its variance. Pure noise leaves 0.9."""
 _MAX_LOST = 0.1
-"""The share of a check-up's samples that may be missing."""
+"""The fraction of a check-up's samples that may be missing."""
 
-_RESTING_SHARE = 0.25
-"""The pause begins while the platform still rings, so its quieter windows are taken."""
-_LOUDEST_REST_G = 0.015
-"""A pause that is louder was disturbed, and must not make a gentle print pass for rest."""
+_REST_QUANTILE = 0.25
+"""The quantile of the pause's levels that is taken as the level at rest. It is low because the
+platform is still ringing when the pause begins."""
+_MAX_REST_G = 0.015
+"""The cap on the level at rest, so that a disturbed pause cannot make gentle prints seem idle."""
 
 _ANGLES = np.radians([TOWER_ANGLES_DEG[tower] for tower in TOWERS])
 _DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES), np.zeros(3)])
@@ -47,7 +48,7 @@ class UnmeasurableError(RigwatchError):
 
 
 def measure(run: CheckupRun, rate_hz: float, has_gyro: bool) -> Measurement | None:
-    """None for a print that resembled the stroke pattern by chance."""
+    """Measure a check-up. Return None for a print that resembled the stroke pattern by chance."""
     gravity = run.samples[:, :3].mean(0, dtype=np.float64)
     axes = best_axes(np.median([match.covariance for match in run.patterns.values()], 0), gravity)
     samples = (run.samples.reshape(-1, 3) @ axes.T).reshape(-1, 6)
@@ -88,19 +89,24 @@ def _sweeps(
     towers: list[list[tuple[ResonancePeak, float]]] = [[] for _ in TOWERS]
     spans = list(pairwise(centres.items()))
     period = float(np.median([(b - a) / (last - first) for (first, a), (last, b) in spans]))
-    per_s = period / PERIOD_S
-    if abs(per_s / rate_hz - 1) > SPACING_TOLERANCE:
+    samples_per_s = period / PERIOD_S
+    if abs(samples_per_s / rate_hz - 1) > SPACING_TOLERANCE:
         return towers
     cuts = []
     for (first, a), (last, b) in spans:
         # A stall or a gap of unknown length lies somewhere between these two patterns.
         slip = (b - a) - (last - first) * period
         for place in range(first, last):
-            start = a + (place - first) * period + slip / 2 + (PATTERN_S / 2 + PAUSE_S) * per_s
-            rows = np.arange(math.ceil(start), min(int(start + SWEEP_S * per_s), len(samples)))
+            start = (
+                a + (place - first) * period + slip / 2 + (PATTERN_S / 2 + PAUSE_S) * samples_per_s
+            )
+            rows = np.arange(
+                math.ceil(start), min(int(start + SWEEP_S * samples_per_s), len(samples))
+            )
             rows = rows[~lost[rows]]
-            cuts.append((place, rows, (rows - start) / per_s, slip / per_s))
-    # If the first pattern was missed, the count of places is off; the sweeps' directions show it.
+            cuts.append((place, rows, (rows - start) / samples_per_s, slip / samples_per_s))
+    # If the first pattern was missed, the sweeps are numbered from the wrong tower. The direction
+    # in which each sweep has most power gives the offset.
     power = np.zeros(len(TOWERS))
     for place, rows, _, _ in cuts:
         power += np.roll((samples[rows, :3] @ _DIRECTIONS.T).var(0), -place)
@@ -117,16 +123,16 @@ def _sweeps(
 def _combine(
     sweeps: list[tuple[ResonancePeak, float]],
 ) -> tuple[float, float, float, NDArray[np.float64]]:
-    """One tower's resonance, its uncertainty, its gain and its cross-spectra."""
+    """Combine one tower's sweeps into its resonance, uncertainty, gain and cross-spectra."""
     responses = [response for response, _ in sweeps]
     weights = np.array([uncertainty**-2 for _, uncertainty in sweeps])
     logs = np.log([response.resonance_hz for response in responses])
     mean = np.average(logs, weights=weights)
     variance = 1 / weights.sum() + np.average(np.square(logs - mean), weights=weights)
-    # A knock falls into one sweep only, so each band takes the quieter one's residual.
+    # A knock affects only one sweep, so each band takes the residual of the quieter sweep.
     residuals = np.array([response.residual for response in responses])
-    loudness = np.log(np.diagonal(residuals, axis1=2, axis2=3) + 1e-12).sum(2)
-    residual = residuals[loudness.argmin(0), np.arange(residuals.shape[1])]
+    log_power = np.log(np.diagonal(residuals, axis1=2, axis2=3) + 1e-12).sum(2)
+    residual = residuals[log_power.argmin(0), np.arange(residuals.shape[1])]
     coherent = np.average([response.coherent for response in responses], axis=0, weights=weights)
     gain = np.average([response.peak_gain for response in responses], weights=weights)
     return (
@@ -140,26 +146,29 @@ def _combine(
 def _strokes(
     samples: NDArray[np.float64], lost: NDArray[np.bool_], centres: dict[int, float], rate_hz: float
 ) -> NDArray[np.float32]:
-    """Half-overlapping windows of the patterns, but for the loudest, which may hold a knock."""
+    """Cut the stroke patterns into windows that overlap by half.
+
+    The pattern with the most power is left out, in case the printer was knocked during it.
+    """
     length = detector_length(rate_hz)
-    reach = PATTERN_S * rate_hz / 2
-    offsets = np.arange(-reach, reach, length / 2) - length / 4
+    half_pattern = PATTERN_S * rate_hz / 2
+    offsets = np.arange(-half_pattern, half_pattern, length / 2) - length / 4
     starts = np.rint(np.add.outer(list(centres.values()), offsets)).astype(np.int64)
     rows = np.clip(starts[:, :, None] + np.arange(length), 0, len(samples) - 1)
     windows = samples[rows] - samples[rows].mean(2, keepdims=True)
-    loudness = np.log(np.square(windows).mean((1, 2)) + 1e-12).sum(1)
+    log_power = np.log(np.square(windows).mean((1, 2)) + 1e-12).sum(1)
     kept = ~lost[rows].any(2)
-    kept[loudness.argmax()] = False
+    kept[log_power.argmax()] = False
     if kept.sum() < len(offsets):
         raise UnmeasurableError("gaps broke up its stroke patterns; check the sensor's cable")
     return for_detector(windows[kept])
 
 
 def _rest_level(samples: NDArray[np.float64], first_centre: float, rate_hz: float) -> float:
-    """From the pause before the first pattern."""
+    """The excitation level at rest, from the pause before the first stroke pattern."""
     length = detector_length(rate_hz)
     stop = round(first_centre - PATTERN_S * rate_hz / 2)
     starts = np.arange(0, max(stop - length, 1), length // 4)
     windows = for_detector(samples[starts[:, None] + np.arange(length), :3])
-    level = np.quantile(excitation_level(windows.transpose(0, 2, 1)), _RESTING_SHARE)
-    return min(float(level), _LOUDEST_REST_G)
+    level = np.quantile(excitation_level(windows.transpose(0, 2, 1)), _REST_QUANTILE)
+    return min(float(level), _MAX_REST_G)

@@ -1,4 +1,4 @@
-"""A model file, checked and ready to run."""
+"""Loads a model file, validates it and runs it."""
 
 import math
 import os
@@ -14,8 +14,8 @@ from firmware_protocol.baseline import USUAL_RESONANCE_HZ
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.model_file import (
     CARD_KEY,
-    FAMILIARITY,
     FEATURES,
+    INLIER_SCORE,
     INPUT,
     MAX_MODEL_BYTES,
     NOVELTY,
@@ -33,7 +33,11 @@ _FIX = "make it again with `rigwatch train`"
 
 
 class Model:
-    """Refuses a file unless it loads, has a sound card and answers its own test windows."""
+    """A loaded model file.
+
+    The file is refused unless it loads, has a valid model card, and reproduces the outputs that are
+    stored with its test windows.
+    """
 
     def __init__(self, data: bytes) -> None:
         if len(data) > MAX_MODEL_BYTES:
@@ -48,7 +52,7 @@ class Model:
         self.card = ModelCard.from_json(metadata[CARD_KEY])
         self._shape = (len(self.card.channels), self.card.window)
         self._batch = max(1, _VALUES_PER_RUN // (self._shape[0] * self._shape[1]))
-        self._outputs = [PROBABILITIES, NOVELTY if self.card.detector else FAMILIARITY]
+        self._outputs = [PROBABILITIES, NOVELTY if self.card.detector else INLIER_SCORE]
         self.blank_inputs = self._blank_inputs() if self.card.detector else {}
         self._probe()
         for test in self.card.tests:
@@ -60,9 +64,9 @@ class Model:
         return cls(FACTORY_FILE.read_bytes())
 
     def run(self, windows: Float32Array) -> tuple[Float32Array, Float32Array]:
-        """A classifier's probabilities and familiarity for (windows, channels, samples)."""
-        probabilities, familiarity = self._in_batches(self._outputs, windows)
-        return probabilities, familiarity
+        """A classifier's probabilities and inlier scores, for (windows, channels, samples)."""
+        probabilities, inlier_scores = self._in_batches(self._outputs, windows)
+        return probabilities, inlier_scores
 
     def features(self, windows: Float32Array) -> Float32Array:
         return self._in_batches([FEATURES], windows)[0]
@@ -71,10 +75,12 @@ class Model:
         self, outputs: Sequence[str], inputs: Mapping[str, Float32Array]
     ) -> list[Float32Array]:
         try:
-            answers: list[Float32Array] = self._session.run(outputs, inputs)
+            results: list[Float32Array] = self._session.run(outputs, inputs)
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            raise RigwatchError(f"the model does not run ({_gist(error)}); {_FIX}") from None
-        return answers
+            raise RigwatchError(
+                f"the model does not run ({_short_message(error)}); {_FIX}"
+            ) from None
+        return results
 
     def _in_batches(self, outputs: list[str], windows: Float32Array) -> list[Float32Array]:
         if windows.shape[1:] != self._shape or len(windows) == 0:
@@ -93,27 +99,27 @@ class Model:
             port.name: port.shape for port in self._session.get_inputs() if port.name != INPUT
         }
         sizes = [size for shape in shapes.values() for size in shape]
-        usual = shapes.get("axes") == [3, 3] and shapes.get("setting") == [5]
-        if not (usual and all(isinstance(size, int) for size in sizes)) or any(
+        as_expected = shapes.get("axes") == [3, 3] and shapes.get("setting") == [5]
+        if not (as_expected and all(isinstance(size, int) for size in sizes)) or any(
             math.prod(shape) > _VALUES_PER_RUN for shape in shapes.values()
         ):
             raise RigwatchError(f"the model's inputs are not a detector's; {_FIX}")
         return blank_inputs(shapes)
 
     def _probe(self) -> None:
-        """Constant channels are the likeliest cause of NaN, and a resting gyro gives them."""
-        probabilities, familiarity = self.run(np.zeros((2, *self._shape), np.float32))
-        if np.shape(probabilities) != (2, len(self.card.states)) or np.shape(familiarity) != (2,):
+        """Check the outputs for constant channels, which a resting gyro gives and can cause NaN."""
+        probabilities, inlier_scores = self.run(np.zeros((2, *self._shape), np.float32))
+        if np.shape(probabilities) != (2, len(self.card.states)) or np.shape(inlier_scores) != (2,):
             raise RigwatchError(f"the model's outputs do not fit the states on its card; {_FIX}")
-        if not (np.isfinite(probabilities).all() and np.isfinite(familiarity).all()):
+        if not (np.isfinite(probabilities).all() and np.isfinite(inlier_scores).all()):
             raise RigwatchError(f"the model answers NaN or infinity to a still sensor; {_FIX}")
 
     def _replay(self, test: TestWindow) -> None:
         window = np.frombuffer(test.window, "<f4").reshape(1, *self._shape)
-        for name, answer in zip(self._outputs, self.run(window), strict=True):
+        for name, result in zip(self._outputs, self.run(window), strict=True):
             expected = test.outputs.get(name, [])
-            if len(expected) != answer.size or not np.allclose(
-                answer.ravel(), expected, rtol=_REPLAY_TOLERANCE, atol=_REPLAY_TOLERANCE
+            if len(expected) != result.size or not np.allclose(
+                result.ravel(), expected, rtol=_REPLAY_TOLERANCE, atol=_REPLAY_TOLERANCE
             ):
                 raise RigwatchError(
                     f"the model's {name} for its own test window differ from those at training; "
@@ -122,7 +128,7 @@ class Model:
 
 
 def blank_inputs(shapes: Mapping[str, Sequence[int]]) -> dict[str, Float32Array]:
-    """A detector's inputs besides the window: no context, no baseline, and a sensor not turned."""
+    """Defaults for a detector's other inputs: no context, no baseline and no sensor rotation."""
     inputs = {name: np.zeros(shape, np.float32) for name, shape in shapes.items() if name != INPUT}
     inputs["axes"] = np.eye(3, dtype=np.float32)
     inputs["setting"] = np.array([1, 0, 1, 0, math.log(USUAL_RESONANCE_HZ)], np.float32)
@@ -130,7 +136,10 @@ def blank_inputs(shapes: Mapping[str, Sequence[int]]) -> dict[str, Float32Array]
 
 
 def open_session(data: bytes) -> Any:
-    """The only place that imports ONNX Runtime: one thread, no spinning, no telemetry."""
+    """Open an ONNX Runtime session with one thread, no busy waiting and no telemetry.
+
+    This is the only place that imports ONNX Runtime.
+    """
     # ONNX Runtime reads these as it is imported; its call to switch telemetry off comes too late.
     os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["ORT_TELEMETRY_DISABLED"] = "1"
     import onnxruntime
@@ -153,12 +162,12 @@ def open_session(data: bytes) -> Any:
                 "upgrade onnxruntime where the model is to run"
             ) from None
         raise RigwatchError(
-            f"the model is not an ONNX file that can be loaded ({_gist(error)}); {_FIX}"
+            f"the model is not an ONNX file that can be loaded ({_short_message(error)}); {_FIX}"
         ) from None
-    # It keeps a copy of the whole file, only for the fallback that is switched off above.
+    # The session keeps a copy of the whole file, only for the fallback that is switched off above.
     session._model_bytes = None
     return session
 
 
-def _gist(error: Exception) -> str:
+def _short_message(error: Exception) -> str:
     return " ".join(str(error).rpartition(" : ")[2].split())[:160].rstrip(".")

@@ -5,30 +5,47 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from firmware_protocol.model_file import IDLE_BELOW_G
+
 STILL_FACTOR = 2.0
 """A window is still if its excitation level is under this many times the rig's level at rest."""
 
 _FAN_G = 0.2
-"""Root mean square: more than any fan shakes a platform."""
-_OF_SPECTRUM = 3
-"""The floor of a spectrum is the power that a third of its frequencies stay under."""
-_FLOOR_OF_LOUD = 0.05
+"""An RMS acceleration that is more than any fan causes on a platform."""
+_FLOOR_DIVISOR = 3
+"""The floor of a spectrum is the power that a third of its frequency bins stay below."""
+_TONE_WEIGHT = 0.05
+"""The fraction of any vibration beyond `_FAN_G` that counts towards the level."""
+
+
+def idle_threshold_g(rest_g: float) -> float:
+    """The excitation level below which a rig is idle. `rest_g` is 0 if it is not known yet."""
+    return STILL_FACTOR * rest_g or IDLE_BELOW_G
+
+
+def is_moving(acceleration: NDArray[np.floating], rest_g: float) -> NDArray[np.bool_]:
+    """Which windows a detector should judge, for (windows, samples, 3) in g at its sample rate.
+
+    A window that holds NaN counts as moving, so that a broken sensor never seems idle.
+    """
+    return ~(excitation_level(acceleration) < idle_threshold_g(rest_g))
 
 
 def excitation_level(acceleration: NDArray[np.floating]) -> NDArray[np.float64]:
-    """For (windows, samples, 3) in g: the floor of each window's spectrum, in g.
+    """The broadband vibration of each window in g, for (windows, samples, 3) in g.
 
-    A fan can shake a platform as hard as slow printing does, but only at its own frequency. Every
-    start, stop and corner raises the floor. A tone too loud for a fan raises the level too.
+    The level is the floor of the window's spectrum. A fan can shake a platform as hard as slow
+    printing does, but only at its own frequency, whereas every start, stop and corner raises the
+    floor. A single tone that is too strong to be a fan also raises the level.
     """
     length = acceleration.shape[1]
-    change = acceleration - acceleration.sum(1, keepdims=True) / length
-    spectrum = np.fft.rfft(change * _taper(length), axis=1)
+    centred = acceleration - acceleration.sum(1, keepdims=True) / length
+    spectrum = np.fft.rfft(centred * _taper(length), axis=1)
     power = (spectrum.real**2 + spectrum.imag**2).sum(2)
     power.sort(axis=1)
-    floor = power[:, power.shape[1] // _OF_SPECTRUM]
-    loud = _FLOOR_OF_LOUD**2 * (power.mean(1) - _FAN_G**2)
-    level: NDArray[np.float64] = np.sqrt(np.maximum(floor, loud))
+    floor = power[:, power.shape[1] // _FLOOR_DIVISOR]
+    tone = _TONE_WEIGHT**2 * (power.mean(1) - _FAN_G**2)
+    level: NDArray[np.float64] = np.sqrt(np.maximum(floor, tone))
     return level
 
 

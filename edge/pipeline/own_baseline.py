@@ -16,25 +16,28 @@ class OwnBaseline(msgspec.Struct, frozen=True, kw_only=True):
     checkups: Baseline = ()
     declared_at: float = 0.0
     replaces: str = ""
-    """The digest of the baseline that the model carried then."""
+    """The digest of the model's baseline at the time when this one was declared."""
 
-    def or_from(self, carried: Baseline) -> Baseline:
-        """The newer of the two: this one, unless a model has brought another since."""
+    def newer_of(self, model_baseline: Baseline) -> Baseline:
+        """The baseline to use: this one, unless a model with a different one has arrived since."""
         return (
-            self.checkups if self.checkups and _digest(carried) in ("", self.replaces) else carried
+            self.checkups
+            if self.checkups and _digest(model_baseline) in ("", self.replaces)
+            else model_baseline
         )
 
     def with_checkup(
-        self, measurement: Measurement, carried: Baseline, now: float, afresh: bool
+        self, measurement: Measurement, model_baseline: Baseline, now: float, start_new: bool
     ) -> "OwnBaseline":
+        """Add a check-up. Earlier ones are dropped if `start_new`, or if they are old or unused."""
         recent = abs(now - self.declared_at) < _SAME_OCCASION_S
         kept = (
             self.checkups
-            if recent and not afresh and self.or_from(carried) is self.checkups
+            if recent and not start_new and self.newer_of(model_baseline) is self.checkups
             else ()
         )
         checkups = (*(each for each in kept if each != measurement), measurement)[-MAX_CHECKUPS:]
-        return OwnBaseline(checkups=checkups, declared_at=now, replaces=_digest(carried))
+        return OwnBaseline(checkups=checkups, declared_at=now, replaces=_digest(model_baseline))
 
 
 def _digest(baseline: Baseline) -> str:

@@ -1,4 +1,4 @@
-"""Every constant that decides an alert, but for the two thresholds in each model's card."""
+"""The constants that decide alerts. Each model's card holds its own thresholds as well."""
 
 import math
 from dataclasses import dataclass
@@ -6,60 +6,65 @@ from dataclasses import dataclass
 SENSITIVITY_RANGE = (0.25, 4.0)
 
 FULL_STEP_LOG_ODDS = 4.0
-"""A window this far from the threshold adds or takes 1. None counts for more, so a knock cannot
-raise an alert."""
+"""A window whose log odds are this far from the threshold moves the CUSUM by 1. No window moves it
+further, so that a knock cannot raise an alert."""
 EVIDENCE_TO_ALERT = 40.0
-"""Windows' worth of a detector's evidence: 18 s at the least. Less lets one awkward feature of a
-print raise an alert, and so needs a threshold that misses more faults."""
+"""The CUSUM value at which a detector alerts, which takes at least 40 windows, or 18 s. A lower
+value lets one unusual feature of a print raise an alert, and so needs a higher threshold, which
+misses more faults."""
 VOTE_THRESHOLD = 0.4
-"""A classifier's window adds its probability of any fault, less this."""
-UNFAMILIAR_WEIGHT = 1 / 3
-"""A window that is merely unfamiliar to a classifier counts for less than one that it can name."""
-EVIDENCE_KEPT = 1.5
-"""In multiples of what raises an alert. Older evidence gives way, so a second fault can show."""
-EVIDENCE_TO_GIVE_UP_NAMING = 1.5
-"""In the same multiples. Until then, an alert waits for one part to stand out."""
-NAMING_SHARE = 0.75
-"""A part, or else a group of parts, is named once its mean probability is this."""
-CLEARING_SHARE = 0.25
-"""A check-up that finds something else loose clears a part whose probability is under this."""
+"""A classifier's window moves the CUSUM by its probability of any fault minus this."""
+NOVEL_WINDOW_WEIGHT = 1 / 3
+"""The weight of a window that a classifier finds novel, relative to one that is surely a fault."""
+EVIDENCE_CAP_FACTOR = 1.5
+"""The cap on the CUSUM, as a multiple of the value that raises an alert. At the cap, new evidence
+displaces old, so that a second fault can show."""
+UNKNOWN_ALERT_FACTOR = 1.5
+"""The multiple of that same value at which an `unknown` alert is raised. Below it, the alert waits
+for one part to stand out."""
+NAMING_PROBABILITY = 0.75
+"""A part, or failing that a group of parts, is named once its mean probability reaches this."""
+CLEARING_PROBABILITY = 0.25
+"""A check-up that finds another part loose clears each part whose probability is below this."""
 
 WEAR_BELOW_SEVERITY = 0.6
-"""A part that a check-up finds less loose than this is wear. 1 is the SSDL paper's fault."""
+"""A part with a lower severity than this is reported as wear. The SSDL paper's faults are 1."""
 WEAR_BECOMES_FAULT_SEVERITY = 1.1
-"""A print judges severity roughly, so it must show this much to overrule a check-up's wear."""
+"""The severity that a print must show to turn a wear alert into a fault. It is high because a print
+gives only a rough estimate."""
 CLEARING_LOG_ODDS = 1.0
-"""How far under its threshold a check-up must be to clear an alert, so that none flickers."""
+"""How far below its threshold a check-up must be to clear an alert, so that alerts do not flap."""
 
-UNCOMPARED_LOG_ODDS = 1.0
-"""With no baseline a check-up can only advise, so its threshold is this much lower."""
-SOFT_TOWER_SHARE = 0.8
-"""With no baseline, a tower looks loose under this share of the stiffest tower's resonance."""
+NO_BASELINE_LOG_ODDS = 1.0
+"""With no baseline a check-up only gives advice, so its threshold is lowered by this much."""
+SOFT_TOWER_RATIO = 0.8
+"""With no baseline, a belt looks loose if its resonance is below this fraction of the highest."""
 RETENSIONED_PERCENT = 5.0
-"""A check-up declared healthy with a tower this far from the baseline starts a new baseline."""
+"""A check-up that is declared healthy starts a new baseline if a resonance has moved this far."""
 
-CALM_PRINTING_S = 1200.0
-"""A print may hide a fault for many layers, so its alert takes this long to clear."""
-CALM_VOTES = 12.0
-"""A classifier's alert clears after this many healthy windows for each vote that raised it."""
+HEALTHY_PRINTING_TO_CLEAR_S = 1200.0
+"""The healthy printing that clears an alert. It is long, as a fault can hide for many layers."""
+CLEARING_WINDOWS_PER_VOTE = 12.0
+"""A classifier's alert clears after this many times its `alarm_votes` in healthy windows."""
 
-BLIND_ALERT_S = 60.0
-"""The motion that may go unjudged before an alert says so."""
-BLIND_RECOVERY_S = 4.0
-"""The motion that must be judged before that alert clears."""
+UNJUDGED_ALERT_S = 60.0
+"""The seconds of motion that may go unjudged before an alert says so."""
+UNJUDGED_RECOVERY_S = 4.0
+"""The seconds of motion that must then be judged before that alert clears."""
 
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """The owner's setting, as it bears on the evidence and on the thresholds."""
+    """The owner's sensitivity setting, and its effect on the CUSUM and on the thresholds."""
 
     value: float
 
     @property
-    def patience(self) -> float:
+    def alert_limit_factor(self) -> float:
+        """The factor on the CUSUM value that raises an alert."""
         return 1 / math.sqrt(self.value)
 
     @property
     def log_odds(self) -> float:
-        """Twice the sensitivity accepts half the odds."""
+        """What is subtracted from each threshold. Twice the sensitivity halves the odds needed."""
         return math.log(self.value)

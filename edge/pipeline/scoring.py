@@ -1,4 +1,4 @@
-"""From a check-up's measurement to its verdict, its health score and its readings."""
+"""Turns a check-up's measurement into a verdict, a health score, and tower and rod readings."""
 
 import math
 from dataclasses import dataclass
@@ -7,51 +7,55 @@ import numpy as np
 
 from edge.pipeline import policy
 from edge.pipeline.detector import Detector
-from edge.pipeline.evidence import Suspect, suspects
+from edge.pipeline.evidence import FaultCandidate, fault_candidates
 from firmware_protocol.baseline import Baseline, Measurement, mean_sweeps
 from firmware_protocol.messages import RodReading, TowerReading
 from firmware_protocol.parts import COMPONENTS, JOINT_CLEARANCE_MM, NORMAL, TOWERS, UNKNOWN
 from firmware_protocol.wording import FAULT_SCORE, HEALTHY_SCORE
 
 _UNSURE_LOG_ODDS = 3.0
-"""The score starts to fall from 100 this far under the threshold."""
+"""The health score starts to fall from 100 when the log odds are this far below the threshold."""
 
 
 @dataclass(frozen=True)
 class CheckupScore:
     health: float
-    suspects: list[Suspect]
-    """The loosest last."""
+    fault_candidates: list[FaultCandidate]
+    """The faults that were found, with the most severe last."""
     severity: dict[str, float]
     cleared: frozenset[str] | None
-    """The faults that this check-up shows to be absent. None is all of them."""
+    """The faults that this check-up shows to be absent. None means all of them."""
     rods: tuple[RodReading, ...]
 
     @property
     def verdict(self) -> str:
-        return self.suspects[-1].state if self.suspects else NORMAL
+        return self.fault_candidates[-1].state if self.fault_candidates else NORMAL
 
     @property
     def named(self) -> tuple[str, ...]:
-        return tuple(each.state for each in self.suspects[::-1] if each.state != UNKNOWN)
+        return tuple(each.state for each in self.fault_candidates[::-1] if each.state != UNKNOWN)
 
 
 def score(
     detector: Detector, states: tuple[str, ...], threshold: float, measurement: Measurement
 ) -> CheckupScore:
-    answers = detector.checkup(measurement)
-    threshold -= 0 if detector.baseline else policy.UNCOMPARED_LOG_ODDS
-    excess = float(answers.log_odds()[0]) - threshold
-    shares = dict(zip((*states[1:], UNKNOWN), answers.by_fault()[0].tolist(), strict=True))
+    output = detector.run_checkup(measurement)
+    threshold -= 0 if detector.baseline else policy.NO_BASELINE_LOG_ODDS
+    excess = float(output.log_odds()[0]) - threshold
+    chances = dict(
+        zip((*states[1:], UNKNOWN), output.fault_probabilities()[0].tolist(), strict=True)
+    )
     if not measurement.has_gyro:  # Acceleration alone too often points to the wrong rod.
         joints = COMPONENTS[len(TOWERS) :]
-        shares |= dict.fromkeys(joints, min(1, sum(shares[each] for each in joints)) / len(joints))
-    severity = dict(zip(COMPONENTS, answers.severity[0].tolist(), strict=True))
-    # With no one part to go by, the likely parts' severities are averaged.
-    mean = sum(share * severity.get(state, 1.0) for state, share in shares.items())
-    severity = dict.fromkeys(shares, 1.0) | severity | {UNKNOWN: mean / sum(shares.values())}
-    likely = answers.loose[0] / (1 + math.exp(min(-excess, 50)))
-    play_um = 1000 * JOINT_CLEARANCE_MM * likely * answers.severity[0]
+        chances |= dict.fromkeys(
+            joints, min(1, sum(chances[each] for each in joints)) / len(joints)
+        )
+    severity = dict(zip(COMPONENTS, output.severity[0].tolist(), strict=True))
+    # The severity of `unknown` is the mean of the parts' severities, weighted by probability.
+    mean = sum(chance * severity.get(state, 1.0) for state, chance in chances.items())
+    severity = dict.fromkeys(chances, 1.0) | severity | {UNKNOWN: mean / sum(chances.values())}
+    likely = output.loose[0] / (1 + math.exp(min(-excess, 50)))
+    play_um = 1000 * JOINT_CLEARANCE_MM * likely * output.severity[0]
     rods = tuple(
         RodReading(state=state, play_um=round(play))
         for state, play in list(zip(COMPONENTS, play_um.tolist(), strict=True))[len(TOWERS) :]
@@ -60,8 +64,8 @@ def score(
         health = 100 - (100 - HEALTHY_SCORE) * max(0.0, 1 + excess / _UNSURE_LOG_ODDS)
         cleared = None if excess < -policy.CLEARING_LOG_ODDS else frozenset[str]()
         return CheckupScore(round(health, 1), [], severity, cleared, rods)
-    found = sorted(suspects(shares), key=lambda suspect: severity[suspect.state])
-    absent = {state for state, share in shares.items() if share < policy.CLEARING_SHARE}
+    found = sorted(fault_candidates(chances), key=lambda candidate: severity[candidate.state])
+    absent = {state for state, chance in chances.items() if chance < policy.CLEARING_PROBABILITY}
     if found[-1].state == UNKNOWN:
         absent = set()
     return CheckupScore(
@@ -70,7 +74,11 @@ def score(
 
 
 def _health(severity: float) -> float:
-    """Just under the healthy range at no severity, 50 where wear ends, and halving from there."""
+    """The health score of a check-up that found a fault.
+
+    It falls linearly from just below the healthy range to 50, where wear becomes a fault. From
+    there it halves with each further `WEAR_BELOW_SEVERITY`.
+    """
     worn = severity / policy.WEAR_BELOW_SEVERITY
     if worn < 1:
         highest = HEALTHY_SCORE - 1
@@ -81,17 +89,19 @@ def _health(severity: float) -> float:
 def looks_loose(
     found: CheckupScore, measurement: Measurement, baseline: Baseline
 ) -> tuple[str, ...]:
-    """With no baseline, the towers are each other's, since a delta's three are built alike.
+    """The parts that look loose, even if there is no baseline.
 
-    A loose joint lowers a resonance too, so a tower counts only if the network names no part.
+    With no baseline the towers are compared with each other, since a delta's three are built alike.
+    A loose joint also lowers a resonance, so that comparison is used only if the network names no
+    part.
     """
     if found.named or baseline or measurement.sweeps is None:
         return found.named
     hertz = measurement.sweeps.resonance_hz
     return tuple(
         belt
-        for belt, own in zip(COMPONENTS, hertz, strict=False)
-        if own < policy.SOFT_TOWER_SHARE * max(hertz)
+        for belt, tower_hz in zip(COMPONENTS, hertz, strict=False)
+        if tower_hz < policy.SOFT_TOWER_RATIO * max(hertz)
     )
 
 

@@ -1,4 +1,4 @@
-"""What the rig says of itself, including each reason for giving no verdict."""
+"""The states that a rig reports when it cannot give a verdict, with a message for each."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,11 +20,11 @@ TOO_MANY_GAPS = "too-many-gaps"
 UNSCORED = "unscored"
 """The verdict of a check-up that could not be measured."""
 
-BLIND_STATES = (
+UNWATCHED_STATES = (
     *(NO_MODEL, WRONG_RATE, MISSING_CHANNELS, NO_BASELINE, SENSOR_MOVED),
     *(FROZEN_CHANNEL, WRONG_GRAVITY, BAD_SAMPLES, TOO_MANY_GAPS),
 )
-"""In each of these the printer is not being judged."""
+"""The states in which the printer is not being watched."""
 
 DETECTOR_RATES_HZ = (95, 5000)
 
@@ -47,17 +47,17 @@ MOVED = Status(
 )
 UNPLUG = "unplug the sensor and plug it in again, and replace it if that does not help"
 NOT_NUMBERS = Status(BAD_SAMPLES, f"some samples are not numbers, or are far too large; {UNPLUG}")
-BROKEN_UP = Status(TOO_MANY_GAPS, "gaps leave few whole windows; check the sensor's cable")
+GAPS = Status(TOO_MANY_GAPS, "gaps leave few whole windows; check the sensor's cable")
 
 
 def suits_detector(channels: Sequence[str], rate_hz: float | None) -> bool:
-    """Whether such samples can hold a check-up. A gyro helps, but is not needed."""
+    """Whether a detector can use these channels at this rate. A gyro helps, but is not needed."""
     low, high = DETECTOR_RATES_HZ
     return set(ACCELERATION) <= set(channels) and low <= (rate_hz or 0) <= high
 
 
 def mismatch(card: ModelCard, channels: Sequence[str], rate_hz: float | None) -> Status | None:
-    """Why the model cannot judge such samples, if it cannot."""
+    """Why the model cannot judge samples with these channels and this rate, or None if it can."""
     needed = ACCELERATION if card.detector else card.channels
     if columns(needed, channels) is None:
         missing = [name for name in needed if name not in channels]

@@ -1,7 +1,8 @@
 """A matched filter for the check-up's stroke pattern, at any orientation of the sensor.
 
-Below about 5 Hz the platform follows its commands whatever is loose, so the measured acceleration
-is the commanded one, turned. The best turn is an orthogonal Procrustes fit.
+Below about 5 Hz the platform follows its commands even if a part is loose, so the measured
+acceleration is the commanded one, rotated into the sensor's axes. An orthogonal Procrustes fit
+gives the best rotation.
 """
 
 import math
@@ -27,10 +28,11 @@ _SMOOTHING_S = 0.06
 """Two moving averages of this length are the low-pass filter."""
 _STEP_S = 0.02
 _TIME_SCALES = (0.94, 0.97, 1.0, 1.03, 1.06)
-"""The sensor's clock, and firmware other than Klipper, stretch the pattern."""
+"""The pattern is tried at each of these time scales, because the sensor's clock error and firmware
+other than Klipper stretch it."""
 _SPAN_S = PATTERN_S * _TIME_SCALES[-1] + 2 * _SMOOTHING_S
 _GAINS = (0.2, 2.0)
-"""Measured over commanded acceleration. A printer limited to 30 mm/s gives 0.3."""
+"""The accepted ratios of measured to commanded acceleration. A limit of 30 mm/s gives 0.3."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class StrokeFilter:
         self._templates, self._norms = _templates(rate_hz, self.step, self._smoothing)
         self._length = len(self._templates)
         self.reach = (self._length + 1) * self.step + 2 * self._smoothing - 1
-        """The samples that it takes to test one place and its two neighbours."""
+        """The number of samples needed to test one position and its two neighbours."""
 
     def find(self, acceleration: Samples, first: int) -> list[Match]:
         """The peaks of the correlation in (samples, 3), which start at sample number `first`."""
@@ -74,7 +76,7 @@ class StrokeFilter:
         products = np.ascontiguousarray(spans) @ self._templates
         x, y = products[:, :, : len(_TIME_SCALES)], products[:, :, len(_TIME_SCALES) :]
         xx, yy, xy = (x * x).sum(0), (y * y).sum(0), (x * y).sum(0)
-        # The sum of the two singular values, which is what the best turn achieves.
+        # This is the sum of the two singular values, which is the fit at the best rotation.
         fit = np.sqrt(xx + yy + 2 * np.sqrt(np.abs(xx * yy - xy * xy)))
         best = fit.max(1)
         correlation = best / np.sqrt(np.maximum(energy, lowest))
@@ -101,7 +103,10 @@ def _low_pass(signal: NDArray[np.floating], length: int) -> NDArray[np.float64]:
 def _templates(
     rate_hz: float, step: int, smoothing: int
 ) -> tuple[NDArray[np.float32], list[float]]:
-    """Columns of commanded acceleration, X and then Y at each time scale; and each pair's norm."""
+    """The templates, and the norm of each X and Y pair before it was normalised.
+
+    The columns are the commanded acceleration: X at each time scale, and then Y at each.
+    """
     times_s, velocities = [0.0], [(0.0, 0.0)]
     for angle_deg, seconds in STROKES:
         x, y = math.cos(math.radians(angle_deg)), math.sin(math.radians(angle_deg))

@@ -1,4 +1,4 @@
-"""Numbers a stream's samples straight through its short gaps, and finds their ranges again."""
+"""Numbers a stream's samples continuously across gaps, and maps them back to recordings."""
 
 from collections import deque
 
@@ -6,7 +6,7 @@ from firmware_protocol.messages import Range
 
 _MAX_RECORDINGS = 2000
 MAX_RANGES = 200
-"""In one message."""
+"""The most ranges that one message may cite."""
 
 
 class Timeline:
@@ -16,7 +16,7 @@ class Timeline:
         self.count = 0
 
     def begin(self, recording: str, start: int) -> None:
-        """A new unbroken run. Like the recogniser, this counts one sample for the gap before it."""
+        """Start an unbroken run. As in the recogniser, the gap before it counts as one sample."""
         self.count += bool(self._pieces)
         self._pieces.append((self.count, recording, start))
         self._ends.append(self.count)
@@ -26,11 +26,12 @@ class Timeline:
         self._ends[-1] = self.count
 
     def number_of(self, index: int) -> int:
-        """The number here of a sample of the latest recording."""
+        """The stream's number for sample `index` of the latest recording."""
         begin, _, start = self._pieces[-1]
         return begin + index - start
 
     def ranges(self, first: int, stop: int) -> tuple[Range, ...]:
+        """The recordings' ranges that hold the stream's samples from `first` up to `stop`."""
         found: list[Range] = []
         for (begin, recording, start), end in zip(
             reversed(self._pieces), reversed(self._ends), strict=True

@@ -1,4 +1,4 @@
-"""Cuts an unbroken run of samples into windows, however the run arrives."""
+"""Cuts samples into windows, selects their channels and resamples them for the detector."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -9,12 +9,15 @@ from numpy.typing import NDArray
 from firmware_protocol.baseline import DETECTOR_RATE_HZ, DETECTOR_WINDOW
 from firmware_protocol.channels import ACCELERATION, INERTIAL, Samples
 
+MAX_READING = 1e4
+"""A reading this large, in g or in °/s, is beyond the range of any inertial sensor."""
 _KERNEL_SHARE = 0.2
-"""Of the detector's sample period: the half-width that passes about the BWT901's 188 Hz."""
+"""The half-width of the resampling kernel, as a fraction of the detector's sample period. It gives
+about the same bandwidth as the BWT901's 188 Hz."""
 
 
 class Windower:
-    """`length` may be changed between calls, and no sample is lost."""
+    """Cuts arriving samples into windows. `length` may change between calls, losing no sample."""
 
     def __init__(self, length: int, start: int) -> None:
         self.length = length
@@ -24,7 +27,7 @@ class Windower:
 
     @property
     def wanted(self) -> int:
-        """Samples until the next window is whole."""
+        """The number of samples still needed to complete the next window."""
         return max(1, self.length - self._count)
 
     @property
@@ -33,7 +36,10 @@ class Windower:
         return self._held
 
     def cut(self, samples: Samples) -> tuple[int, Samples] | None:
-        """The first new window's start and (windows, samples, channels), once any is whole."""
+        """Add samples, and return the windows that they complete, or None if there are none.
+
+        The result is the first window's start and an array of (windows, samples, channels).
+        """
         self._count += len(samples)
         if self._count < self.length:
             self._held.append(samples.copy())
@@ -63,8 +69,21 @@ def inertial_columns(channels: Sequence[str]) -> list[int]:
     return columns(INERTIAL, channels) or columns(ACCELERATION, channels) or []
 
 
+def inertial(samples: Samples, places: list[int]) -> Samples:
+    """Take the six inertial channels from these columns of the last axis.
+
+    A missing gyro reads zero, and readings that are not numbers or are too large are made finite.
+    """
+    taken = samples.take(places, axis=-1)
+    if not np.abs(taken).max(initial=0) < MAX_READING:
+        taken = np.nan_to_num(taken).clip(-MAX_READING, MAX_READING)
+    if len(places) == len(INERTIAL):
+        return taken
+    return np.concatenate([taken, np.zeros_like(taken)], axis=-1)
+
+
 def whole_windows(samples: Samples, length: int) -> Samples:
-    """(windows, samples, channels), leaving out a last part window."""
+    """Cut samples into (windows, samples, channels), dropping an incomplete last window."""
     count = len(samples) // length
     return samples[: count * length].reshape(count, length, samples.shape[1])
 
@@ -75,16 +94,19 @@ def detector_length(rate_hz: float) -> int:
 
 
 def for_detector(windows: NDArray[np.floating]) -> Samples:
-    """(windows, samples, channels) at any rate, as (windows, channels, samples) at its own."""
-    turned = windows.transpose(0, 2, 1)
+    """Resample (windows, samples, channels) to the detector's (windows, channels, samples)."""
+    transposed = windows.transpose(0, 2, 1)
     if windows.shape[1] != DETECTOR_WINDOW:
-        turned = turned @ _resampling(windows.shape[1])
-    return np.ascontiguousarray(turned, np.float32)
+        transposed = transposed @ _resampling(windows.shape[1])
+    return np.ascontiguousarray(transposed, np.float32)
 
 
 @lru_cache(maxsize=4)
 def _resampling(length: int) -> Samples:
-    """What lies above 50 Hz is left to fold, as it does in the sensor, so none of it is lost."""
+    """The resampling matrix. It lets vibration above 50 Hz alias, as the BWT901 does.
+
+    Filtering that vibration out would lose what it shows about faults.
+    """
     step = length / DETECTOR_WINDOW
     places = np.arange(DETECTOR_WINDOW) * step + int(step / 2)
     distances = np.abs(np.arange(length)[:, None] - places)

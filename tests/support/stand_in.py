@@ -49,8 +49,8 @@ class StandIn:
 
     def hold(self, *alerts):
         """Act as if the rig had raised these alerts."""
-        ledger = SavedAlerts(raised={f"part {component(alert.state)}": alert for alert in alerts})
-        self.pipeline = Pipeline(snapshot=msgspec.json.encode(ledger))
+        saved = SavedAlerts(raised={f"part {component(alert.state)}": alert for alert in alerts})
+        self.pipeline = Pipeline(snapshot=msgspec.json.encode(saved))
         self.report()
 
     def feed(self, samples):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from edge.pipeline.measure import UnmeasurableError, measure
-from edge.pipeline.recogniser import Recogniser
+from edge.pipeline.recogniser import CheckupRecogniser
 from firmware_protocol.baseline import DETECTOR_RATE_HZ, Measurement
 from firmware_protocol.channels import INERTIAL, Counts, Samples, to_units
 from firmware_protocol.checkup import Geometry, checkup_gcode
@@ -149,7 +149,7 @@ def record_checkup(
 
 
 def measure_checkup(inertial: Samples) -> Measurement | None:
-    recogniser = Recogniser(DETECTOR_RATE_HZ)
+    recogniser = CheckupRecogniser(DETECTOR_RATE_HZ)
     runs = [change.run for change in recogniser.add(inertial) + recogniser.finish() if change.run]
     try:
         return measure(runs[-1], DETECTOR_RATE_HZ, has_gyro=True) if runs else None

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.pipeline.detector import Answers
+from edge.pipeline.detector import DetectorOutput
 from firmware_protocol.arrays import Float32Array
 from firmware_protocol.model_file import DETECTOR_STATES
 
@@ -25,7 +25,7 @@ class Rates:
     false: float
 
 
-def layer_inputs(answers: Answers) -> Float32Array:
+def layer_inputs(answers: DetectorOutput) -> Float32Array:
     """The factory model's features, and after them its logits with `unknown` last."""
     assert answers.features is not None
     logits = np.log(answers.probabilities + 1e-30)

@@ -15,7 +15,7 @@ from firmware_protocol.errors import RigwatchError
 from firmware_protocol.model_file import ModelCard, TestWindow
 from trainer.export.onnx_graph import to_graph
 
-OUTPUTS = (model_file.PROBABILITIES, model_file.FAMILIARITY, model_file.FEATURES)
+OUTPUTS = (model_file.PROBABILITIES, model_file.INLIER_SCORE, model_file.FEATURES)
 CARD_WINDOWS = 3
 CHECKED_WINDOWS = 32
 TOLERANCE = 5e-3

@@ -14,7 +14,8 @@ from edge.pipeline.windows import detector_length
 from firmware_protocol.arrays import Float32Array
 from firmware_protocol.baseline import DETECTOR_RATE_HZ, DETECTOR_WINDOW, Baseline
 from firmware_protocol.model_file import DETECTOR_STATES, DetectorCard
-from firmware_protocol.parts import NORMAL, PARTS, component
+from firmware_protocol.parts import NORMAL, PARTS
+from firmware_protocol.wording import look_loose
 from trainer.detector import thresholds
 from trainer.detector.graph import with_rig_layer
 from trainer.detector.own_states import NEVER
@@ -172,8 +173,8 @@ def _advice(rig: RigExamples, unseen: set[str], unlearned: set[str]) -> Iterator
         )
     if rig.looks_loose:
         yield (
-            f"The {' and the '.join(map(component, rig.looks_loose))} already looks loose in "
-            "the baseline. Tighten it and label new check-ups, or it will pass for healthy."
+            f"In the baseline, {look_loose(rig.looks_loose, 'already')}. Tighten what is loose "
+            "and label new check-ups, or it will pass for healthy."
         )
     if len(rig.baseline) == 1:
         yield "The baseline is one check-up. Label a second, so that each checks the other."

@@ -7,13 +7,13 @@ from typing import Literal
 
 import numpy as np
 
-from edge.pipeline.detector import Answers, Detector
-from edge.pipeline.evidence import Suspect, suspects
-from edge.pipeline.judges import inertial
+from edge.pipeline.detector import Detector, DetectorOutput
+from edge.pipeline.evidence import FaultCandidate, fault_candidates
 from edge.pipeline.motion import STILL_FACTOR, excitation_level
 from edge.pipeline.windows import (
     detector_length,
     for_detector,
+    inertial,
     inertial_columns,
     whole_windows,
 )
@@ -48,24 +48,26 @@ class Case:
     def kind(self) -> Kind:
         return "checkup" if self.windows is None else "motion"
 
-    def answers(self, detector: Detector) -> Answers:
+    def answers(self, detector: Detector) -> DetectorOutput:
         if self.windows is None:
-            return detector.checkup(self.measurement)
-        detector.follow(self.measurement.mounting, self.measurement.has_gyro)
-        return detector.windows(self.windows)
+            return detector.run_checkup(self.measurement)
+        detector.start_context(self.measurement.mounting, self.measurement.has_gyro)
+        return detector.run_windows(self.windows)
 
     def level(self, log_odds: np.ndarray) -> float:
         """The lowest threshold at which it raises no alert."""
         return float(log_odds[0]) if self.windows is None else alert_level(log_odds)
 
-    def suspects(self, answers: Answers, card: ModelCard, margin: float = 0.0) -> list[Suspect]:
+    def fault_candidates(
+        self, answers: DetectorOutput, card: ModelCard, margin: float = 0.0
+    ) -> list[FaultCandidate]:
         """What it raises alerts for, the likeliest last, if the threshold were this much higher."""
         assert card.detector is not None
         log_odds, threshold = answers.log_odds(), threshold_of(card.detector, self.kind) + margin
         if self.level(log_odds) <= threshold or log_odds.max() <= threshold:
             return []
-        shares = answers.by_fault()[log_odds > threshold].mean(axis=0).tolist()
-        return suspects(dict(zip((*card.states[1:], UNKNOWN), shares, strict=True)))
+        shares = answers.fault_probabilities()[log_odds > threshold].mean(axis=0).tolist()
+        return fault_candidates(dict(zip((*card.states[1:], UNKNOWN), shares, strict=True)))
 
 
 def threshold_of(card: DetectorCard, kind: Kind) -> float:

@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-from edge.pipeline.judges import inertial
 from edge.pipeline.measure import UnmeasurableError, measure
-from edge.pipeline.recogniser import Recogniser
+from edge.pipeline.recogniser import CheckupRecogniser
 from edge.pipeline.status import suits_detector
 from edge.pipeline.timeline import Timeline
-from edge.pipeline.windows import inertial_columns
+from edge.pipeline.windows import inertial, inertial_columns
 from firmware_protocol.baseline import Measurement
 from firmware_protocol.channels import INERTIAL
 from firmware_protocol.messages import Range
@@ -35,7 +34,11 @@ def measure_checkups(
     """The stretches must be in order. They are joined, so a check-up may span short gaps."""
     if rate_hz is None or not suits_detector(channels, rate_hz):
         return []
-    places, recogniser, timeline = inertial_columns(channels), Recogniser(rate_hz), Timeline()
+    places, recogniser, timeline = (
+        inertial_columns(channels),
+        CheckupRecogniser(rate_hz),
+        Timeline(),
+    )
     runs, reached = [], None
     for stretch in [*stretches, None]:
         if stretch is None:

@@ -108,7 +108,7 @@ def _detected(model: Model, cases: Sequence[Case]) -> Iterator[_Outcome]:
     assert model.card.detector is not None
     detector = Detector(model, model.card.detector.baseline)
     for case in cases:
-        said = [each.state for each in case.suspects(case.answers(detector), model.card)]
+        said = [each.state for each in case.fault_candidates(case.answers(detector), model.card)]
         right = component(case.label or "") in map(component, said or [NORMAL])
         yield _Outcome(case.label, bool(said), [right])
 

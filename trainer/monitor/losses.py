@@ -13,6 +13,7 @@ from firmware_protocol.arrays import Float32Array
 from firmware_protocol.baseline import Baseline
 from firmware_protocol.model_file import DetectorCard, ModelCard
 from firmware_protocol.parts import NORMAL, component
+from firmware_protocol.wording import look_loose, parts_in_words
 from trainer.detector.replay import Rates, no_layer, rates
 from trainer.monitor.cases import KINDS, Kind, threshold_of
 
@@ -51,15 +52,12 @@ def crossed_baselines(new: Model, old: Model, repaired: bool) -> Iterator[str]:
     assert new.card.detector and old.card.detector
     now, before = new.card.detector.baseline, old.card.detector.baseline
     if loose := loose_in(tuple(each for each in now if each not in before), old, before):
-        yield f"{in_words(loose)} looks loose in its baseline, and would pass for healthy"
+        yield f"{look_loose(loose)} in its baseline, and would pass for healthy"
     elif now and not repaired:
         dropped = tuple(each for each in before if each not in now)
         if loose := loose_in(dropped, new, now):
-            yield f"it finds {in_words(loose)} loose in what was healthy, and no repair is recorded"
-
-
-def in_words(states: list[str]) -> str:
-    return " and ".join(f"the {component(state)}" for state in states)
+            parts = parts_in_words(loose)
+            yield f"it finds {parts} loose in what was healthy, and no repair is recorded"
 
 
 def simulated_losses(new: bytes, old: bytes) -> Iterator[str]:

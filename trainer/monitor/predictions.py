@@ -7,7 +7,7 @@ import numpy as np
 
 from edge.pipeline import Model
 from edge.pipeline.detector import Detector
-from edge.pipeline.judges import ClassifierJudge
+from edge.pipeline.window_scoring import ClassifierScorer
 from edge.pipeline.windows import columns, detector_length, whole_windows
 from firmware_protocol.arrays import Float32Array
 from firmware_protocol.baseline import DETECTOR_RATE_HZ
@@ -48,7 +48,7 @@ def predict(
 def _classified(
     model: Model, stretches: Sequence[Stretch], channels: Sequence[str], rate_hz: float
 ) -> Iterator[_Answered]:
-    card, judge = model.card, ClassifierJudge(model, channels, rate_hz)
+    card, judge = model.card, ClassifierScorer(model, channels, rate_hz)
     for stretch in stretches:
         windows = whole_windows(stretch.samples, card.window)
         windows = windows[judge.moving(windows)].transpose(0, 2, 1)

@@ -45,7 +45,7 @@ class RigExamples:
         quiet: dict[Case | None, bool] = {None: False}
         for case in (*checkups, *motion):
             answers = screening.answers(case)
-            found = screening.suspects(case, answers)
+            found = screening.fault_candidates(case, answers)
             quiet[case] = not found and (
                 case.kind == "checkup" or all(map(quiet.get, neighbours(case.first, checkups)))
             )

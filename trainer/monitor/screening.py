@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from edge.pipeline import Model
-from edge.pipeline.detector import Answers, Detector
-from edge.pipeline.evidence import Suspect
+from edge.pipeline.detector import Detector, DetectorOutput
+from edge.pipeline.evidence import FaultCandidate
 from firmware_protocol.baseline import MAX_CHECKUPS
 from firmware_protocol.parts import NORMAL, PARTS, UNKNOWN, component
 from trainer.monitor.cases import Case, neighbours
@@ -51,13 +51,13 @@ class Screening:
         chosen = begun[-1] if begun else (own or self._baselines)[0]
         return tuple(each for each in chosen if each is not case)
 
-    def answers(self, case: Case) -> Answers:
+    def answers(self, case: Case) -> DetectorOutput:
         return self._against(case, self.reference(case))
 
-    def suspects(self, case: Case, answers: Answers) -> list[Suspect]:
-        return case.suspects(answers, self._factory.card)
+    def fault_candidates(self, case: Case, answers: DetectorOutput) -> list[FaultCandidate]:
+        return case.fault_candidates(answers, self._factory.card)
 
-    def oddity(self, case: Case, answers: Answers) -> OddLabel | None:
+    def oddity(self, case: Case, answers: DetectorOutput) -> OddLabel | None:
         if case.label is None or case.first.confirmed or case in self.baseline:
             return None
         if case.label == NORMAL and not self.reference(case):
@@ -71,11 +71,11 @@ class Screening:
         """Whether a check-up shows how the sensor sat. A repair may have turned it."""
         return not case.first.repairs_since or any(neighbours(case.first, self._checkups))
 
-    def _contradiction(self, case: Case, label: str, answers: Answers) -> str | None:
-        found = self.suspects(case, answers)
+    def _contradiction(self, case: Case, label: str, answers: DetectorOutput) -> str | None:
+        found = self.fault_candidates(case, answers)
         if label == NORMAL:
             named = [each for each in found if each.state != UNKNOWN]
-            found = named or case.suspects(answers, self._factory.card, _PLAINLY)
+            found = named or case.fault_candidates(answers, self._factory.card, _PLAINLY)
             return found[-1].state if found else None
         if not found:
             # A print may hide a loose part, and the factory model may not see an owner's own state.
@@ -104,7 +104,7 @@ class Screening:
     def _differs(self, case: Case, others: tuple[Case, ...]) -> bool:
         return self._contradiction(case, NORMAL, self._against(case, others)) is not None
 
-    def _against(self, case: Case, reference: tuple[Case, ...]) -> Answers:
+    def _against(self, case: Case, reference: tuple[Case, ...]) -> DetectorOutput:
         if reference not in self._detectors:
             baseline = tuple(each.measurement for each in reference)
             self._detectors[reference] = Detector(self._factory, baseline, with_features=True)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binom
 
-from edge.pipeline.evidence import Evidence
+from edge.pipeline.evidence import FaultCusum
 from edge.pipeline.policy import VOTE_THRESHOLD
 from firmware_protocol.arrays import Float32Array
 from firmware_protocol.parts import NORMAL, PARTS, UNKNOWN, component
@@ -61,7 +61,7 @@ class Validation:
 
     def votes_to_alarm(self, floor: float) -> float:
         """Well above the most evidence that the healthy windows gave."""
-        evidence, greatest = Evidence((UNKNOWN,), needed=np.inf), 0.0
+        evidence, greatest = FaultCusum((UNKNOWN,), alert_limit=np.inf), 0.0
         for row in np.flatnonzero((self.truth == NORMAL) & self.familiar):
             evidence.add(
                 1 - self.probabilities[row, self.states.index(NORMAL)] - VOTE_THRESHOLD, None

@@ -10,7 +10,7 @@ from itertools import cycle
 
 import numpy as np
 
-from edge.pipeline.judges import MotionOnly
+from edge.pipeline.window_scoring import MotionOnly
 from edge.pipeline.windows import whole_windows
 from firmware_protocol.arrays import Float32Array, IndexArray
 from firmware_protocol.baseline import DETECTOR_RATE_HZ

@@ -10,10 +10,11 @@ from dataclasses import replace
 from edge.pipeline import Model
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.parts import NORMAL, UNKNOWN
+from firmware_protocol.wording import look_loose
 from trainer.monitor import Stretch
 from trainer.monitor.cases import Case
 from trainer.monitor.checkups import measure_checkups
-from trainer.monitor.losses import in_words, loose_in
+from trainer.monitor.losses import loose_in
 from trainer.monitor.screening import Screening
 from trainer.monitor.stretches import in_order
 from trainer.transfer.adaptation import NO_CHECKUP, Adaptation, AdaptationSettings
@@ -51,7 +52,7 @@ def adapt(
         stretches += [piece for stretch in target for piece in _labelled(stretch, baseline)]
     pseudo_labelled = []
     for case in new:
-        found = screening.suspects(case, screening.answers(case))
+        found = screening.fault_candidates(case, screening.answers(case))
         state = found[-1].state if found else NORMAL
         label = case.label or (None if state == UNKNOWN else state)
         pseudo_labelled += [
@@ -71,7 +72,7 @@ def _presumed_healthy(factory: Model, checkups: Sequence[Case]) -> list[Case]:
         return healthy
     parts = sorted({part for own in loose.values() for part in own})
     raise RigwatchError(
-        f"no new check-up looks healthy{f' ({in_words(parts)} looks loose)' * bool(parts)}, so no "
+        f"no new check-up looks healthy{f' ({look_loose(parts)})' * bool(parts)}, so no "
         "model was made; tighten that and record again, or if it is sound, `rigwatch label normal`"
     )
 

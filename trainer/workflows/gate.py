@@ -6,10 +6,10 @@ from edge.pipeline import Model
 from edge.pipeline.model import FACTORY_FILE
 from firmware_protocol.messages import Range
 from firmware_protocol.model_file import version_of
+from firmware_protocol.wording import parts_in_words
 from trainer.datasets.sampler import SampleFormat, Sampler
 from trainer.datasets.units import needed_units
 from trainer.monitor import GateDecision, compare
-from trainer.monitor.losses import in_words
 from trainer.monitor.report import EarlierBaseline, OddLabel
 from trainer.store.ranges import intersect
 from trainer.store.workspace import Rig
@@ -60,7 +60,7 @@ def judge(rig: Rig, file: bytes, repairing: bool = False) -> GateDecision:
     if is_factory and not card.detector and not (state and state.baseline_checkups):
         return GateDecision(promote=True, reason="the rig has nothing to judge by yet")
     if is_factory and (loose := _found_loose(rig, version)):
-        reason = f"the rig found {in_words(loose)} loose in a check-up of its baseline"
+        reason = f"the rig found {parts_in_words(loose)} loose in a check-up of its baseline"
         return GateDecision(promote=False, worse=True, reason=reason)
     aside = [part for odd in odd_labels(rig, version) for part in odd.ranges]
     if not card.detector:

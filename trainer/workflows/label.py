@@ -6,8 +6,8 @@ from edge.pipeline.status import DETECTOR_RATES_HZ
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Clear, DeclareHealthy, Mark, Range, StartCheckup
 from firmware_protocol.parts import NORMAL, UNKNOWN
+from firmware_protocol.wording import look_loose
 from trainer.datasets.sampler import rate_in_words, rates_agree, samples_by_rate
-from trainer.monitor.losses import in_words
 from trainer.rigs.client import RigClient
 from trainer.store.labels import CONFIRMED, StoredLabel
 from trainer.store.ranges import intersect, subtract
@@ -158,7 +158,7 @@ def check_put_right(
         return "the check-up is still on the Pi, so it could not be judged"
     found = not_tight(rig, ranges)
     if named := [state for state in found if state != UNKNOWN]:
-        return f"{in_words(named)} still looks loose"
+        return look_loose(named, "still")
     return "the check-up still finds something wrong" if found else None
 
 

@@ -7,7 +7,7 @@ from edge.pipeline.alerts import MACHINE_KINDS
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Clear, Range
 from firmware_protocol.parts import NORMAL, UNKNOWN
-from trainer.monitor.losses import in_words
+from firmware_protocol.wording import look_loose
 from trainer.rigs.client import RigClient
 from trainer.rigs.jobs import stop_if_cancelled
 from trainer.store.labels import REPAIR
@@ -80,6 +80,6 @@ def _check_tight(rig: Rig, baseline: Sequence[Range], standing: set[str], insist
     if insist:
         return
     if named := [state for state in found if state != UNKNOWN]:
-        raise DoubtfulRepairError(f"{in_words(named)} still looks loose{_OR_INSIST}")
+        raise DoubtfulRepairError(look_loose(named, "still") + _OR_INSIST)
     if found and UNKNOWN in standing:
         raise DoubtfulRepairError(f"the check-up still finds something wrong{_OR_INSIST}")

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge.pipeline import Pipeline
-from edge.pipeline.alerts import LINK, AlertBook, Finding, SavedAlerts
+from edge.pipeline.alerts import SENSOR_LINK, AlertManager, Finding, SavedAlerts
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Alert, Range, decode, encode
 
@@ -14,31 +14,33 @@ def finding(state, source="motion", start=0, kind=None, **how):
 
 
 def test_an_alert_keeps_its_id_as_it_gains_a_name():
-    book = AlertBook(SavedAlerts())
-    (first,) = book.report(finding("unknown", "motion"), "m", 1)
-    book.acknowledge(first.id, 2)
-    (named,) = book.report(finding("JB-1", start=50), "m", 3)
+    manager = AlertManager(SavedAlerts())
+    (first,) = manager.report(finding("unknown", "motion"), "m", 1)
+    manager.acknowledge(first.id, 2)
+    (named,) = manager.report(finding("JB-1", start=50), "m", 3)
     assert (named.id, named.kind, named.raised_at, named.revision) == (first.id, "fault", 1, 2)
     assert not named.acknowledged
     assert named.ranges == (Range("r", 0, 10), Range("r", 50, 60))
-    assert book.report(finding("JB-7", start=90), "m", 5) == [], "the same rod's other end"
+    assert manager.report(finding("JB-7", start=90), "m", 5) == [], "the same rod's other end"
 
 
 def test_a_print_cannot_clear_what_a_checkup_showed():
-    book = AlertBook(SavedAlerts())
-    book.report(finding("unknown", "motion"), "m", 1)
-    book.report(finding("unknown", "checkup"), "m", 2)
-    book.report(finding("unknown", "motion"), "m", 3)
-    assert book.recover("motion", "calm", 4) == []
-    assert [alert.status for alert in book.recover("checkup", "healthy", 5)] == ["cleared"]
+    manager = AlertManager(SavedAlerts())
+    manager.report(finding("unknown", "motion"), "m", 1)
+    manager.report(finding("unknown", "checkup"), "m", 2)
+    manager.report(finding("unknown", "motion"), "m", 3)
+    assert manager.clear_recovered("motion", "healthy", 4) == []
+    assert [alert.status for alert in manager.clear_recovered("checkup", "healthy", 5)] == [
+        "cleared"
+    ]
 
 
 def test_a_checkup_neither_clears_nor_renames_what_it_cannot_show():
-    book = AlertBook(SavedAlerts())
-    book.report(finding("unknown", shows_in_checkups=False), "m", 1)
-    book.report(finding("SB-1", "checkup", 50), "m", 2)
-    assert [alert.state for alert in book.recover("checkup", "healthy", 3)] == ["SB-1"]
-    assert [alert.state for alert in book.recover("motion", "calm", 4)] == ["unknown"]
+    manager = AlertManager(SavedAlerts())
+    manager.report(finding("unknown", shows_in_checkups=False), "m", 1)
+    manager.report(finding("SB-1", "checkup", 50), "m", 2)
+    assert [alert.state for alert in manager.clear_recovered("checkup", "healthy", 3)] == ["SB-1"]
+    assert [alert.state for alert in manager.clear_recovered("motion", "healthy", 4)] == ["unknown"]
 
 
 def test_a_mute_marks_alerts_and_ends_even_if_the_clock_is_set_back():
@@ -82,33 +84,33 @@ def test_an_unknown_id_and_a_bad_snapshot_are_refused():
 
 
 ACTIONS = [
-    lambda book, now: book.report(finding("unknown", "motion", 20 * now), "m", now),
-    lambda book, now: book.report(finding("SB-1", "motion", 20 * now), "m", now),
-    lambda book, now: book.report(finding("JB-2", "checkup", 20 * now), "m", now),
-    lambda book, now: book.report(finding("JB-2", "checkup", 20 * now, "wear"), "m", now),
-    lambda book, now: book.report(
+    lambda manager, now: manager.report(finding("unknown", "motion", 20 * now), "m", now),
+    lambda manager, now: manager.report(finding("SB-1", "motion", 20 * now), "m", now),
+    lambda manager, now: manager.report(finding("JB-2", "checkup", 20 * now), "m", now),
+    lambda manager, now: manager.report(finding("JB-2", "checkup", 20 * now, "wear"), "m", now),
+    lambda manager, now: manager.report(
         finding("unknown", start=20 * now, shows_in_checkups=False), "m", now
     ),
-    lambda book, now: book.recover("motion", "calm", now),
-    lambda book, now: book.recover("checkup", "healthy", now),
-    lambda book, now: book.sensor_problem(LINK, "silent", "x" * 1000, now),
-    lambda book, now: book.sensor_problem(LINK, None, "", now),
-    lambda book, now: book.acknowledge(None, now),
-    lambda book, now: book.clear(None, now),
-    lambda book, now: book.mute(3, now),
-    lambda book, now: book.test(now),
-    lambda book, now: book.tick(now),
+    lambda manager, now: manager.clear_recovered("motion", "healthy", now),
+    lambda manager, now: manager.clear_recovered("checkup", "healthy", now),
+    lambda manager, now: manager.sensor_problem(SENSOR_LINK, "silent", "x" * 1000, now),
+    lambda manager, now: manager.sensor_problem(SENSOR_LINK, None, "", now),
+    lambda manager, now: manager.acknowledge(None, now),
+    lambda manager, now: manager.clear(None, now),
+    lambda manager, now: manager.mute(3, now),
+    lambda manager, now: manager.test(now),
+    lambda manager, now: manager.tick(now),
 ]
 
 
 @given(st.lists(st.sampled_from(ACTIONS), max_size=60))
 def test_a_subscriber_can_always_follow_the_book(actions):
-    book, seen = AlertBook(SavedAlerts()), {}
+    manager, seen = AlertManager(SavedAlerts()), {}
     for now, action in enumerate(actions):
-        for sent in action(book, now):
+        for sent in action(manager, now):
             alert = decode(encode(sent), Alert)
             before = seen.get(alert.id)
             assert alert.revision == (before.revision + 1 if before else 0)
             assert before is None or before.status == "raised"
             seen[alert.id] = alert
-        assert {a for a in seen.values() if a.status == "raised"} == set(book.raised)
+        assert {a for a in seen.values() if a.status == "raised"} == set(manager.raised)

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.pipeline.evidence import Evidence, suspects
-from edge.pipeline.policy import EVIDENCE_KEPT
+from edge.pipeline.evidence import FaultCusum, fault_candidates
+from edge.pipeline.policy import EVIDENCE_CAP_FACTOR
 from firmware_protocol.parts import COMPONENTS
 
 FAULTS = (*COMPONENTS, "unknown")
@@ -31,33 +31,33 @@ def row(**given):
     ],
 )
 def test_it_names_the_part_or_else_the_narrowest_group(given, named, group):
-    found = suspects(shares(**given))
+    found = fault_candidates(shares(**given))
     assert ([each.state for each in found], found[0].group) == (named, group)
 
 
 def test_doubt_about_a_known_fault_is_no_new_finding():
-    assert suspects(shares(JB1=0.5, JB2=0.5), known=["JB-1"]) == []
+    assert fault_candidates(shares(JB1=0.5, JB2=0.5), reported=["JB-1"]) == []
 
 
 def test_an_unnamed_finding_waits_for_a_name():
-    evidence, found = Evidence(FAULTS, needed=10), []
+    evidence, found = FaultCusum(FAULTS, alert_limit=10), []
     for _ in range(15):
         evidence.add(1, row(JB1=0.5, JB2=0.5))
-        found.append(bool(evidence.suspects([])))
+        found.append(bool(evidence.fault_candidates([])))
     assert found == [False] * 14 + [True]
 
 
 def test_long_evidence_for_one_part_gives_way_to_another():
-    evidence = Evidence(FAULTS, needed=10)
+    evidence = FaultCusum(FAULTS, alert_limit=10)
     for state in [row(JB1=1)] * 5000 + [row(JB1=1, SB2=1)] * 50:
         evidence.add(1, state)
-    assert [each.state for each in evidence.suspects(["JB-1"])] == ["SB-2"]
+    assert [each.state for each in evidence.fault_candidates(["JB-1"])] == ["SB-2"]
 
 
 @given(st.lists(st.tuples(st.floats(-1, 1), st.integers(0, 9)), max_size=100))
 def test_the_evidence_is_bounded_and_shared_out_whole(steps):
-    evidence = Evidence(FAULTS, needed=3)
+    evidence = FaultCusum(FAULTS, alert_limit=3)
     for step, fault in steps:
         evidence.add(step, np.eye(len(FAULTS))[fault])
-        assert 0 <= evidence.total <= 3 * EVIDENCE_KEPT
-        assert evidence._by_fault.sum() == pytest.approx(evidence.total, abs=1e-9)
+        assert 0 <= evidence.total <= 3 * EVIDENCE_CAP_FACTOR
+        assert evidence._total_by_fault.sum() == pytest.approx(evidence.total, abs=1e-9)

@@ -66,6 +66,6 @@ def test_a_large_batch_gives_what_single_windows_do():
     windows = np.tile(checkup()[:4500].reshape(100, 45, 12).transpose(0, 2, 1), (6, 1, 1))
     classifier = SSDLClassifier(random_state=0).fit(windows[:100], np.arange(100) // 50)
     model = Model(export_onnx(classifier.module_, classifier.card(), classifier.examples_))
-    _, familiarity = model.run(windows)
-    assert familiarity[550] == pytest.approx(model.run(windows[50:51])[1][0], abs=1e-3)
-    assert len(model.features(windows)) == len(familiarity) == 600
+    _, inlier_scores = model.run(windows)
+    assert inlier_scores[550] == pytest.approx(model.run(windows[50:51])[1][0], abs=1e-3)
+    assert len(model.features(windows)) == len(inlier_scores) == 600

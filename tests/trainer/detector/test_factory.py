@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from edge.pipeline import Model
 from edge.pipeline.detector import Detector
-from edge.pipeline.evidence import Evidence
+from edge.pipeline.evidence import FaultCusum
 from edge.pipeline.model import FACTORY_FILE
 from edge.pipeline.policy import EVIDENCE_TO_ALERT, FULL_STEP_LOG_ODDS
 from edge.pipeline.windows import for_detector, whole_windows
@@ -44,7 +44,7 @@ def test_the_pipeline_shows_the_network_what_training_did():
     table = examples.checkups[torch.tensor([5])]
     table.allowed[:] = torch.eye(table.allowed.shape[1])[0]
     logits = score(network, table, examples.baselines, torch.Generator(), NO_VARIATION).logits
-    answers = detector.checkup(record.checkups[2].measurement)
+    answers = detector.run_checkup(record.checkups[2].measurement)
     assert answers.probabilities[0] == pytest.approx(logits[0, :-1].softmax(0).numpy(), abs=1e-3)
 
 
@@ -69,7 +69,7 @@ def test_the_alert_level_is_where_the_pipeline_s_evidence_just_stays_quiet(seed)
     log_odds = np.random.default_rng(seed).normal(0, 0.4, 600).cumsum().clip(-5, 8)
 
     def alerts(threshold):
-        evidence, greatest = Evidence(("unknown",), EVIDENCE_TO_ALERT), 0
+        evidence, greatest = FaultCusum(("unknown",), EVIDENCE_TO_ALERT), 0
         for step in ((log_odds - threshold) / FULL_STEP_LOG_ODDS).clip(-1, 1):
             evidence.add(step, np.ones(1))
             greatest = max(greatest, evidence.total)

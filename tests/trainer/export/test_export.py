@@ -21,7 +21,7 @@ CARD = ModelCard(
     rate_hz=None,
     thresholds=Thresholds(unknown_below=0),
 )
-OUTPUTS = (model_file.PROBABILITIES, model_file.FAMILIARITY)
+OUTPUTS = (model_file.PROBABILITIES, model_file.INLIER_SCORE)
 
 
 class Plain(torch.nn.Module):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from edge.pipeline import BLIND_STATES, Alert, Model, Pipeline, Verdict
+from edge.pipeline import UNWATCHED_STATES, Alert, Model, Pipeline, Verdict
 from firmware_protocol.channels import CHANNELS
 from tests.support.graphs import tiny_model
 from tests.support.rigs_in_memory import (
@@ -37,10 +37,10 @@ def test_a_dead_channel_is_named_and_cannot_clear_a_loose_joint(words):
     (alert,) = only(Alert, events)
     assert (alert.kind, alert.state) == ("sensor", "frozen-channel")
     # A whole gyro at zero may be the firmware's doing, until a brisk move should have woken it.
-    patience_s = 120 if words.startswith("wx") else 15
-    assert alert.evidence.startswith(words) and alert.raised_at < EPOCH + 90 + patience_s
+    delay_s = 120 if words.startswith("wx") else 15
+    assert alert.evidence.startswith(words) and alert.raised_at < EPOCH + 90 + delay_s
     assert pipeline.status.state == "frozen-channel"
-    assert {(v.verdict, v.confidence) for v in only(Verdict, events)[3 * patience_s :]} == {
+    assert {(v.verdict, v.confidence) for v in only(Verdict, events)[3 * delay_s :]} == {
         ("unknown", None)
     }
     mended = alerts(pipeline, printing("JB-3", 90), start=9000 + len(dead))
@@ -147,6 +147,6 @@ def test_a_minute_of_motion_is_judged_or_alerted(
         if each.confidence is not None and int(each.recording[6:]) + each.start > 4500
     ]
     if dead or not judged_lately:
-        assert pipeline.status.state in BLIND_STATES and pipeline.status.detail
+        assert pipeline.status.state in UNWATCHED_STATES and pipeline.status.detail
         assert "sensor" in [alert.kind for alert in pipeline.alerts]
     assert has_baseline or pipeline.status.state != "normal"
