@@ -63,6 +63,8 @@ class TransferClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         features = METHODS[self.method] if self.features is None else self.features
         extractor = FeatureExtractor(features, self.channels, self.random_state)
         rows, labels = extractor.fit_transform(windows[kept]), labels[kept]
+        source, target = rows[labels >= 0], rows[labels < 0]
+        del rows
 
         model: PaperMethod | StateMatching
         if self.method == "paper":
@@ -71,7 +73,7 @@ class TransferClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         else:
             states = classes.tolist()
             model = StateMatching(states.index(self.healthy) if self.healthy in states else None)
-        self.model_ = model.fit(rows[labels >= 0], labels[labels >= 0], rows[labels < 0])
+        self.model_ = model.fit(source, labels[labels >= 0], target)
         self.extractor_, self.classes_ = extractor, classes
         self.window_shape_ = windows.shape[1:]
         return self

@@ -9,6 +9,7 @@ from firmware_protocol.errors import RigwatchError
 from trainer.features.frontend import FrontEnd
 from trainer.learning.model import in_batches
 from trainer.transfer.features import EEMDFeatures
+from trainer.transfer.methods import Features
 
 FEATURES = ("spectra", "eemd", "both")
 
@@ -44,7 +45,7 @@ class FeatureExtractor:
         self._spectra, self._channels = features != "eemd", channels
         self._eemd = None if features == "spectra" else EEMDFeatures(random_state=seed)
 
-    def fit_transform(self, X: Float32Array) -> Float64Array:
+    def fit_transform(self, X: Float32Array) -> Features:
         self._front_end = FrontEnd(X, self._channels) if self._spectra else None
         if self._eemd is None:
             return self._join(X, None)
@@ -52,10 +53,10 @@ class FeatureExtractor:
         self._scale = LogScale(statistics)
         return self._join(X, statistics)
 
-    def transform(self, X: Float32Array) -> Float64Array:
+    def transform(self, X: Float32Array) -> Features:
         return self._join(X, None if self._eemd is None else self._eemd.transform(X))
 
-    def _join(self, X: Float32Array, statistics: Float64Array | None) -> Float64Array:
+    def _join(self, X: Float32Array, statistics: Float64Array | None) -> Features:
         parts = [] if self._front_end is None else [in_batches(self._front_end, X).numpy()]
         parts += [] if statistics is None else [self._scale(statistics)]
-        return np.hstack(parts, dtype=np.float64)
+        return np.hstack(parts) if parts[1:] else parts[0]

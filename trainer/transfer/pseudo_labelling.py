@@ -90,7 +90,7 @@ def pseudo_label(
     sample = [known[index].windows for index in evenly(len(known), _SIZING_PIECES)]
     extractor.fit_transform(np.concatenate(sample))
     before, after = (
-        np.array([extractor.transform(piece.windows).mean(axis=0) for piece in side])
+        np.array([extractor.transform(piece.windows).mean(axis=0, dtype=float) for piece in side])
         for side in (known, new)
     )
 
