@@ -1,207 +1,182 @@
-"""Times the dashboard's requests over HTTP, on a small store, a day, a month and 100 rigs.
+"""Times the dashboard's requests over HTTP, on the two workspaces of `benchmarks.workspaces`.
 
-The day is one unbroken recording of simulated check-ups at 100 Hz, stored in the batches that a
-daemon sends. The month is 30 copies of it among 600 short recordings, with its alerts, check-ups,
-labels and models. It needs 8 GB in the temporary folder.
+A real daemon answers the requests that need a rig. The server, the client and the simulated printer
+share this process, so its CPU time counts all three, and a job's child process too.
 """
 
 import argparse
 import http.client
 import json
 import random
+import resource
 import statistics
-import tempfile
 import time
-import tracemalloc
-from contextlib import ExitStack
-from pathlib import Path
+from contextlib import closing
 
-import numpy as np
-from msgspec.structs import replace
-
+from benchmarks.workspaces import (
+    FAST,
+    SIZES,
+    await_checkup,
+    copy_recording,
+    filled_workspace,
+    print_table,
+    prints,
+    running_rig,
+)
 from firmware_protocol.messages import Checkup, Range
 from tests.support.browser import chromium, opened, press
-from tests.support.graphs import tiny_model
-from tests.support.printer import checkup_counts, collect_checkup
-from tests.support.waiting import wait_for
-from tests.support.workspace import a_state, an_alert, batch, new_rig
+from tests.support.workspace import an_alert
 from trainer.dashboard import Dashboard
 from trainer.rigs.client import RigClient
-from trainer.server.child import train_apart
-from trainer.store.workspace import Workspace
-from trainer.workflows.push import queue_push, rollback_target
 
-DAY = 8_640_000
-BATCH = 250
 REPEATS = 7
+RIG = "rigs/delta"
 
 
-def add_recording(rig, name, counts, samples):
-    with rig.workspace.database.transaction():
-        for start in range(0, samples, BATCH):
-            rows = np.arange(start, min(start + BATCH, samples)) % len(counts)
-            rig.samples.add_batch(batch(name, start, counts[rows]))
+class Api:
+    def __init__(self, url):
+        self._link = http.client.HTTPConnection(url.split("/")[2])
+
+    def __call__(self, path, body=None):
+        method, data = ("GET", None) if body is None else ("POST", json.dumps(body))
+        self._link.request(method, f"/api/{path}", data, {"X-Rigwatch": "1"})
+        response = self._link.getresponse()
+        text = response.read()
+        assert response.status == 200, text
+        return text
+
+    def close(self):
+        self._link.close()
+
+    def follow(self, condition):
+        """Poll the rig, as the page does but ten times a second, until `condition` holds for it."""
+        while not condition(json.loads(self(RIG))):
+            time.sleep(0.1)
+
+    def run_job(self, name, body):
+        self(f"{RIG}/{name}", body)
+        self.finish_job()
+
+    def finish_job(self):
+        self.follow(lambda rig: rig["job"]["status"] != "running")
+        job = json.loads(self(RIG))["job"]
+        assert job["status"] == "done", job["text"]
+
+    def change_model(self, name, version, **options):
+        self(f"{RIG}/{name}", {"version": version, **options})
+        self.follow(lambda rig: rig["model"] == version)
+
+    def start_checkup(self):
+        self(f"{RIG}/checkup", {"bed_is_clear": True})
 
 
-def copy_recording(rig, source, name):
-    """Copy the rows within SQLite, since a month of batches would take minutes to store."""
-    db = rig.workspace.database
-    with db.transaction():
-        old = db.one("SELECT key FROM recordings WHERE id = ?", source)
-        new = db.execute(
-            "INSERT INTO recordings SELECT NULL, rig, ?, channels, units, rate_hz, began_at, file, "
-            "numbered FROM recordings WHERE key = ?",
-            name,
-            old,
-        ).lastrowid
-        shift = db.one("SELECT max(key) + 1 FROM payloads")
-        shift -= db.one("SELECT min(payload) FROM blocks WHERE recording = ?", old)
-        for statement in (
-            "payloads SELECT key + ?3, data FROM blocks JOIN payloads ON payload = key",
-            "blocks SELECT ?2, start, stop, payload + ?3, outline FROM blocks",
-            "spans SELECT ?2, start, stop + 0 * ?3 FROM spans",
-        ):
-            db.execute(f"INSERT INTO {statement} WHERE recording = ?1", old, new, shift)
+def clocks():
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.perf_counter(), time.process_time() + children.ru_utime + children.ru_stime
 
 
-def add_history(rig, recording, number, samples):
-    """A busy day: ten check-ups, three alerts and five labels."""
-    parts = [Range(recording, n * samples // 10, n * samples // 10 + 5000) for n in range(10)]
-    for n, part in enumerate(parts):
-        fields = {"verdict": "normal", "health": 95.0, "at": 1.7e9}
-        rig.journal.add(Checkup(id=f"c{number}-{n}", range=part, **fields))
-    for n, part in enumerate(parts[:3]):
-        rig.journal.add(an_alert(id=f"a{number}-{n}", status="cleared", ranges=(part,)))
-    for part in parts[5:]:
-        rig.labels.add("normal", [part], "range")
+def measure(call, repeats=REPEATS):
+    """The median wall time and CPU time, in milliseconds, as a cell of the table."""
+    spent = []
+    for _ in range(repeats):
+        before = clocks()
+        call()
+        spent.append([1e3 * (end - start) for start, end in zip(before, clocks(), strict=True)])
+    return "{:,.0f} ({:,.0f})".format(*map(statistics.median, zip(*spent, strict=True)))
 
 
-def grow(root):
-    """Yields each size's name and its newest long recording, as one store grows through them."""
-    rig = new_rig(root)
-    for day, state in enumerate(("normal", "SB-1", "JB-3")):
-        collect_checkup(rig, state, day)
-    model = train_apart(rig, window=45)
-    counts = np.concatenate([checkup_counts("normal", day) for day in range(10, 20)])
-    add_recording(rig, "short", counts, 60_000)
-    add_history(rig, "short", "s", 60_000)
-    yield "10 minutes", Range("short", 0, 60_000)
-    add_recording(rig, "long-0", counts, DAY)
-    add_history(rig, "long-0", 0, DAY)
-    yield "A day", Range("long-0", 0, DAY)
-    for day in range(1, 30):
-        for n in range(20):
-            copy_recording(rig, "day-0", f"brief-{day}-{n}")
-        copy_recording(rig, "long-0", f"long-{day}")
-        add_history(rig, f"long-{day}", day, DAY)
+def jobs_and_orders(api, rig, rig_client):
+    """The requests that start a job or wait on the rig, each timed until it has taken effect."""
+
+    def once(call, *arguments, **options):
+        return measure(lambda: call(*arguments, **options), repeats=1)
+
+    def repair():
+        api(f"{RIG}/repair", {"note": "a new belt", "checkups": 2})
+        for number in (1, 2):
+            api.follow(lambda rig, text=f"check-up {number} of": text in rig["job"]["text"])
+            api.start_checkup()
+        api.finish_job()
+
+    with running_rig(rig, rig_client):
+        yield "Train", once(api.run_job, "train", {})
+        trained = rig.models.newest_version()
+        yield "Push", once(api.change_model, "push", trained)
+        for name, order in {
+            "Send a test alert": {"type": "test"},
+            "Acknowledge alerts": {"type": "acknowledge"},
+            "Clear alerts": {"type": "clear"},
+            "Mute": {"type": "mute", "seconds": 60},
+        }.items():
+            yield name, measure(lambda order=order: api(f"{RIG}/command", order))
+        yield "Start a check-up", once(api.start_checkup)
+    with running_rig(rig, rig_client, FAST):
+        await_checkup(rig, rig_client, api.start_checkup)
+        yield "Declare a check-up healthy", once(api, f"{RIG}/healthy", {})
+        yield "Evaluate", once(api.run_job, "evaluate", {"versions": [trained]})
+        yield "Record a repair", once(repair)
+    with running_rig(rig, rig_client):
+        yield "Roll back", once(api.change_model, "rollback", trained)
+
+
+def add_history(rig, names, samples):
+    """Give each print three check-ups, an alert, a label and a model."""
+    model = rig.models.newest()
+    for number, name in enumerate(names):
+        parts = [Range(name, n * samples // 3, n * samples // 3 + 5000) for n in range(3)]
+        for n, part in enumerate(parts):
+            result = {"verdict": "normal", "health": 95.0, "at": 1.7e9}
+            rig.journal.add(Checkup(id=f"{name}-{n}", range=part, **result))
+        rig.journal.add(an_alert(id=f"alert-{name}", status="cleared", ranges=(parts[0],)))
+        rig.labels.add("normal", parts[2:], "range")
         # ONNX ignores an unknown field, so this is the same model under another version.
-        twin = rig.models.add(
-            rig.models.file(model.version) + bytes([0xF8, 7, day]), "train", model.report, ()
-        )
+        file = rig.models.file(model.version) + bytes([0xF8, 7, number])
+        twin = rig.models.add(file, "train", model.report, ())
         rig.models.set_evaluation(twin.version, model.evaluation)
-    for number in range(99):
-        other = rig.workspace.add_rig(f"rig-{number}")
-        other.journal.set_online(True)
-        other.journal.set_state(a_state(alerts=(an_alert(),) * (number % 10 == 0)))
-    yield "A month, 100 rigs", Range("long-29", 0, DAY)
 
 
-def requests(whole):
-    """Each makes a new path and body for each repeat, so that no plot is asked for twice."""
-    rig, chance = "rigs/delta", random.Random(0)
+def local_requests(api, rig, whole):
+    """The requests that the workstation answers by itself."""
+    recording, chance = f"{RIG}/recordings/{whole.recording}", random.Random(0)
 
     def part(samples):
         start = chance.randrange(max(1, whole.stop - samples))
         return {"start": start, "stop": min(start + samples, whole.stop)}
 
     def plot(samples):
-        query = "start={start}&stop={stop}&points=1000".format(**part(samples))
-        return f"{rig}/recordings/{whole.recording}/plot?{query}", None
+        api("{}/plot?start={start}&stop={stop}&points=1000".format(recording, **part(samples)))
 
-    def reading(path):
-        return lambda: (path, None)
+    def label(way, **body):
+        api(f"{RIG}/labels/{way}", body)
 
-    return {
-        "All rigs": reading("rigs"),
-        "One rig, with its alerts": reading(rig),
-        "Live signals": reading(f"{rig}/live"),
-        "Check-up trend": reading(f"{rig}/trend?limit=2000"),
-        "List of recordings": reading(f"{rig}/recordings"),
-        "A recording's marks": reading(f"{rig}/recordings/{whole.recording}"),
-        "Plot: the whole recording": lambda: plot(whole.stop),
-        "Plot: 80 minutes, the most read raw": lambda: plot(480_000),
-        "Plot: one minute": lambda: plot(6000),
-        "Labelling queue": reading(f"{rig}/queue"),
-        "Latest labels": reading(f"{rig}/labels"),
-        "Models": reading(f"{rig}/models?limit=8"),
-        "The parts' names": reading("parts"),
-        "G-code": reading("checkup.gcode?radius_mm=100&height_mm=300&speed_mm_s=100"),
-        "Label a range": lambda: (
-            f"{rig}/labels/range",
-            {"state": "normal", "recording": whole.recording, **part(100)},
+    for name, path in {
+        "All rigs": "rigs",
+        "One rig, with its alerts": RIG,
+        "Live signals": f"{RIG}/live",
+        "Check-up trend": f"{RIG}/trend?limit=2000",
+        "List of recordings": f"{RIG}/recordings",
+        "A recording's labels and alerts": recording,
+        "Labelling queue": f"{RIG}/queue",
+        "Latest labels": f"{RIG}/labels",
+        "Models": f"{RIG}/models?limit=8",
+        "Check-up G-code": "checkup.gcode?radius_mm=100&height_mm=300&speed_mm_s=100",
+    }.items():
+        yield name, measure(lambda path=path: api(path))
+    states = iter(("JB-1", "JB-2") * REPEATS)  # A repeated label would not be stored.
+    for name, call in {
+        "Plot a whole print": lambda: plot(whole.stop),
+        "Plot an hour": lambda: plot(360_000),
+        "Plot a minute": lambda: plot(6000),
+        "Label a range": lambda: label(
+            "range", state="normal", recording=whole.recording, **part(100)
         ),
-    }
+        "Label an alert": lambda: label("alert", state=next(states), alert="alert-print000"),
+        "Undo a label": lambda: label("undo", key=rig.labels.standing()[-1].key),
+    }.items():
+        yield name, measure(call)
 
 
-def send(link, path, body=None):
-    method, data = ("GET", None) if body is None else ("POST", json.dumps(body))
-    link.request(method, f"/api/{path}", data, {"X-Rigwatch": "1"})
-    response = link.getresponse()
-    text = response.read()
-    assert response.status == 200, text
-    return text
-
-
-def measure(link, make):
-    """Median wall and CPU milliseconds, client included, and the peak of traced memory in MB."""
-    walls, cpus = [], []
-    for _ in range(REPEATS):
-        asked = make()
-        wall, cpu = time.perf_counter(), time.process_time()
-        send(link, *asked)
-        walls.append(time.perf_counter() - wall)
-        cpus.append(time.process_time() - cpu)
-    tracemalloc.start()
-    send(link, *make())
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return 1e3 * statistics.median(walls), 1e3 * statistics.median(cpus), peak / 1e6
-
-
-def time_requests(url, rig, whole):
-    link = http.client.HTTPConnection(url.split("/")[2])
-
-    def when_no_job_runs(path, body):
-        def job_is_gone():
-            job = json.loads(send(link, "rigs/delta"))["job"]
-            for action in ("cancel", "dismiss") if job else ():
-                send(link, f"rigs/delta/{action}", {"number": job["number"]})
-            return not job
-
-        wait_for(job_is_gone, "the job to be cancelled")
-        return path, body
-
-    trained = rig.models.file(rig.models.newest_version())
-
-    def with_a_model_to_return_to():
-        for file in (trained, tiny_model()):
-            rig.models.update_push(replace(queue_push(rig, file), status="accepted"))
-        # Storing it again keeps it the newest, which is the one that the labelling queue asks.
-        rig.models.add(trained, "train", {}, ())
-        return "rigs/delta/rollback", {"version": rollback_target(rig)}
-
-    asked = requests(whole) | {
-        "Label an alert": lambda: ("rigs/delta/labels/alert", {"state": "JB-1", "alert": "as-0"}),
-        "Undo": lambda: ("rigs/delta/labels/undo", {"key": rig.labels.standing()[-1].key}),
-        "Queue a push": lambda: ("rigs/delta/push", {"version": rig.models.newest_version()}),
-        "Start training": lambda: when_no_job_runs("rigs/delta/train", {}),
-        "Dismiss a job": lambda: when_no_job_runs("rigs/delta/dismiss", {"number": 0}),
-        "Queue a rollback": with_a_model_to_return_to,
-    }
-    return {name: measure(link, make) for name, make in asked.items()}
-
-
-def time_page(browser, url, whole):
+def page_actions(url, whole):
     """Wall milliseconds in the page's own clock, from a click until the new plot is drawn."""
     wait = """([selector, name]) => new Promise((done) => {
         const shown = () => document.querySelector(".surface")?.dataset.shown;
@@ -212,7 +187,7 @@ def time_page(browser, url, whole):
         check();
     })"""
     openings, zooms = [], []
-    with opened(browser, f"{url}#/rigs/delta/models") as page:
+    with chromium() as browser, opened(browser, f"{url}#/rigs/delta/models") as page:
         for _ in range(3):
             page.get_by_role("link", name="Models", exact=True).click()
             page.get_by_text("History").wait_for()
@@ -221,29 +196,30 @@ def time_page(browser, url, whole):
             page.locator(".queue").wait_for()
             zooms += [page.evaluate(wait, ["button", "Zoom in"]) for _ in range(6)]
             press(page, "All")
-    return statistics.median(openings), statistics.median(zooms)
+    yield "In Chromium: open a print", f"{statistics.median(openings):,.0f}"
+    yield "In Chromium: zoom in", f"{statistics.median(zooms):,.0f}"
+
+
+def rows(size):
+    names, samples = prints(size)
+    with (
+        filled_workspace(size) as rig,
+        RigClient(rig.workspace, collect=True, deliver=True) as rig_client,
+        Dashboard(rig.workspace, rig_client, port=0) as dashboard,
+        closing(Api(dashboard.url)) as api,
+    ):
+        yield from jobs_and_orders(api, rig, rig_client)
+        add_history(rig, names, samples)
+        # The Label tab opens the newest recording, so that must be a print again.
+        copy_recording(rig, names[0], "newest")
+        yield from local_requests(api, rig, Range(names[-1], 0, samples))
+        yield from page_actions(dashboard.url, Range("newest", 0, samples))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", type=int, default=3, help="stop after this many sizes")
-    sizes = parser.parse_args().sizes
-    columns, pages = {}, {}
-    with ExitStack() as stack:
-        root = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "workspace"
-        browser = stack.enter_context(chromium())
-        for _, (size, whole) in zip(range(sizes), grow(root), strict=False):
-            workspace = Workspace(root)
-            with Dashboard(workspace, RigClient(workspace), port=0) as dashboard:
-                columns[size] = time_requests(dashboard.url, workspace.rig("delta"), whole)
-                pages[size] = time_page(browser, dashboard.url, whole)
-    print(f"| Wall ms (CPU ms) | {' | '.join(columns)} | Peak MB |\n|{'---|' * (len(columns) + 2)}")
-    for name in next(iter(columns.values())):
-        rows = [column[name] for column in columns.values()]
-        cells = " | ".join(f"{wall:.0f} ({cpu:.0f})" for wall, cpu, _ in rows)
-        print(f"| {name} | {cells} | {max(peak for *_, peak in rows):.1f} |")
-    for n, name in enumerate(("In Chromium: open the recording", "In Chromium: zoom in")):
-        print(f"| {name} | {' | '.join(f'{page[n]:.0f}' for page in pages.values())} | |")
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
+    print_table("Wall ms (CPU ms)", rows, parser.parse_args().sizes)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""CPU time and peak memory of each estimator method, on simulated 12 × 45 windows."""
+"""Wall time, CPU time and peak memory of each estimator method, on simulated 12 × 45 windows."""
 
+import ctypes
 import tempfile
 import time
 from pathlib import Path
@@ -7,13 +8,14 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks.workspaces import print_table
 from edge.pipeline.windows import whole_windows
 from firmware_protocol.channels import CHANNELS, to_units
 from simulator import Day, Printer, Simulation
 from trainer import TCA, EEMDFeatures, SSDLClassifier, TransferClassifier
 from trainer.demo.simulated_rig import CHECKUP
 
-SIZES = (200, 2_000, 20_000)
+SIZES = (200, 20_000)
 FAULTS = ({}, {"JB-1": 1}, {"JB-4": 1}, {"SB-2": 1})
 
 
@@ -33,13 +35,13 @@ def methods(X, y, folder):
     tca, rows = TCA(), X[:, :2].reshape(len(X), -1)
     return {
         "SSDLClassifier.fit": lambda: ssdl.fit(X, y),
-        ".predict": lambda: ssdl.predict(X),
-        ".predict_proba": lambda: ssdl.predict_proba(X),
-        ".score_samples": lambda: ssdl.score_samples(X),
-        ".to_onnx": lambda: ssdl.to_onnx(Path(folder) / "model.onnx"),
+        "SSDLClassifier.predict": lambda: ssdl.predict(X),
+        "SSDLClassifier.predict_proba": lambda: ssdl.predict_proba(X),
+        "SSDLClassifier.score_samples": lambda: ssdl.score_samples(X),
+        "SSDLClassifier.to_onnx": lambda: ssdl.to_onnx(Path(folder) / "model.onnx"),
         "TransferClassifier.fit": lambda: transfer.fit(X, y),
         "TransferClassifier.predict": lambda: transfer.predict(X),
-        "EEMDFeatures.fit_transform": lambda: EEMDFeatures().fit_transform(X[:, :1]),
+        "EEMDFeatures.fit_transform": lambda: EEMDFeatures(n_jobs=1).fit_transform(X[:, :1]),
         "TCA.fit": lambda: tca.fit(rows, sample_domain=np.where(y == -1, -1, 1)),
         "TCA.transform": lambda: tca.transform(rows),
     }
@@ -51,22 +53,23 @@ def memory_mb(field):
 
 
 def measure(call):
+    ctypes.CDLL(None).malloc_trim(0)  # Memory that an earlier call freed would hide this one's.
     Path("/proc/self/clear_refs").write_text("5")  # Linux then starts the peak afresh.
-    before, began = memory_mb("VmRSS"), time.process_time()
+    before, wall, cpu = memory_mb("VmRSS"), time.perf_counter(), time.process_time()
     call()
-    return f"{time.process_time() - began:.2f} s, {memory_mb('VmHWM') - before:.0f} MB"
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    return f"{wall:.2f} ({cpu:.2f}) s, {memory_mb('VmHWM') - before:.0f} MB"
+
+
+def rows(size):
+    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
+        for name, call in methods(*windows(size), folder).items():
+            yield f"`{name}`", measure(call)
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
-        # The first pass only loads and compiles.
-        _, *columns = (
-            {name: measure(call) for name, call in methods(*windows(size), folder).items()}
-            for size in (SIZES[0], *SIZES)
-        )
-    print("| Method |", " | ".join(f"{size:,} windows" for size in SIZES), "|\n|---|---|---|---|")
-    for name in columns[0]:
-        print(f"| `{name}` |", " | ".join(column[name] for column in columns), "|")
+    list(rows(SIZES[0]))  # The first pass only loads and compiles.
+    print_table("Method", rows, SIZES)
 
 
 if __name__ == "__main__":
