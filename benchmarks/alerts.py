@@ -33,7 +33,7 @@ LEAD_S, FAULT_S = 60, 120
 ROWS = ("healthy", "checkups", "prints", "midprint", "taught")
 
 
-class Rig:
+class BenchmarkRig:
     """One printer, and for each model under test the baseline that it declared healthy."""
 
     def __init__(self, family, seed, models, options):
@@ -217,7 +217,7 @@ def _tally(counts, row, outcome):
 
 
 def examine(family, seed, models, options):
-    rig = Rig(family, seed, models, options)
+    rig = BenchmarkRig(family, seed, models, options)
     for row in options.rows:
         if row != "taught" or seed - FIRST_SEED < options.taught:
             getattr(rig, f"count_{row}")()

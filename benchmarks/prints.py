@@ -29,7 +29,7 @@ def sliced_print(seed, printer=None, slicer="prusa", kind="parts"):
 
     With no printer, it fits every printer of the kossel family.
     """
-    job = _Job(printer or _smallest_kossel(), seed, slicer, kind)
+    job = _SlicingJob(printer or _smallest_kossel(), seed, slicer, kind)
     if kind == "vase":
         return job.slice(job.rng.uniform(0.6, 0.9) * job.printer.height_mm)
     # Footprint times height stays bounded, so that slicing takes seconds.
@@ -49,7 +49,7 @@ def stretch(printer, seed, seconds, slicer=None, kind=None, start=None):
     the stretch, from 0 (the second layer) to 1 (the end); by default the seed does.
     """
     usual = describe(printer, seed)
-    job = _Job(printer, seed, slicer or usual[0], kind or usual[1])
+    job = _SlicingJob(printer, seed, slicer or usual[0], kind or usual[1])
     drawn_start, lift = job.rng.random(), job.rng.random() ** (1 if job.profile.vase else 2.5)
     tallest = 0.9 * printer.height_mm
     layers = max(_LEAST_LAYERS, 4 + 1.5 * seconds / job.layer_s)
@@ -73,7 +73,7 @@ def stretch(printer, seed, seconds, slicer=None, kind=None, start=None):
     return _as_gcode(chosen, printer)
 
 
-class _Job:
+class _SlicingJob:
     def __init__(self, printer, seed, slicer, kind):
         if slicer not in SLICERS or kind not in KINDS:
             raise RigwatchError(f"use a slicer of {SLICERS} and a kind of {KINDS}")

@@ -1,8 +1,9 @@
-"""What labels add to the factory model, on one simulated printer of each family.
+"""Measures what labels add to the factory model, on one simulated printer of each family.
 
     python -m benchmarks.teaching [--printers N] [--first SEED]
 
-Every model has two healthy check-ups, and every recording has a day and a print of its own.
+Every model has a baseline of two healthy check-ups. Each recording is simulated with a different
+random day, and each print with a different toolpath.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from simulator.toolpaths import toolpath
 from trainer.monitor import Stretch, build_model
 
 PRINT_S = 90
-FEW = ("SB-1", "JB-1")
+TWO_PARTS = ("SB-1", "JB-1")
 
 
 def measure(seed, results):
@@ -32,9 +33,9 @@ def measure(seed, results):
         run = Simulation(printer, Day.draw(day), gcode, faults=faults)
         return run.read(100 * PRINT_S if printing else round(100 * run.remaining_s) + 100)
 
-    def stretches(states, labelled=True, **how):
+    def stretches(states, labelled=True, **options):
         return [
-            Stretch(f"r{next(days)}", 0, to_units(record(s, **how)), s if labelled else None)
+            Stretch(f"r{next(days)}", 0, to_units(record(s, **options)), s if labelled else None)
             for s in states
         ]
 
@@ -42,23 +43,23 @@ def measure(seed, results):
         units = [UNITS[name] for name in CHANNELS]
         return Model(build_model(baseline + more, channels=CHANNELS, units=units, rate_hz=100).onnx)
 
-    def test(name, taught, cases):
+    def test(name, trained, cases):
         for column, state, counts in cases:
-            said = alerts(taught, counts)
-            results[name][column].append(bool(said) if state == NORMAL else said == {state})
+            alerted = alerts(trained, counts)
+            results[name][column].append(bool(alerted) if state == NORMAL else alerted == {state})
 
     baseline, faults = stretches([NORMAL] * 2), stretches(COMPONENTS * 2)
     checkups = [("false alerts", NORMAL, record(NORMAL)) for _ in range(4)]
     checkups += [(f"named at {s}", p, record(p, s)) for s in (1, 0.25) for p in COMPONENTS]
     test("No fault labelled", model([]), checkups)
-    test("Two parts labelled twice", model([s for s in faults if s.label in FEW]), checkups)
+    test("Two parts labelled twice", model([s for s in faults if s.label in TWO_PARTS]), checkups)
     test("Every part labelled twice", model(faults), checkups)
 
-    own = stretches(OTHER_FAULTS * 3, printing=True)
-    own += stretches([NORMAL] * 10, labelled=False, printing=True)
+    custom = stretches(OTHER_FAULTS * 3, printing=True)
+    custom += stretches([NORMAL] * 10, labelled=False, printing=True)
     prints = [("false alerts", NORMAL, record(NORMAL, printing=True)) for _ in range(10)]
     prints += [(state, state, record(state, printing=True)) for state in OTHER_FAULTS * 2]
-    test("Own states, in prints", model(own), prints)
+    test("Own states, in prints", model(custom), prints)
 
 
 def main():
@@ -70,8 +71,11 @@ def main():
     for seed in range(options.first, options.first + options.printers):
         measure(seed, results)
         print(f"After printer {seed}:")
-        for name, own in results.items():
-            cells = (f"{column} {sum(marks)} of {len(marks)}" for column, marks in own.items())
+        for name, columns in results.items():
+            cells = (
+                f"{column} {sum(outcomes)} of {len(outcomes)}"
+                for column, outcomes in columns.items()
+            )
             print(f"  {name}: {', '.join(cells)}", flush=True)
 
 

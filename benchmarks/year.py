@@ -4,9 +4,10 @@
 
 Each week has a check-up and a minute of printing. From week 10 a belt slackens, until it is
 replaced in week 34 and the repair is recorded. The owner labels every other check-up by what they
-believe: `normal` until the rig alerts, and then the belt. Each label is replaced by another with a
-chance of 5%, and one at least is. Every fourth week the model is retrained and put to the gate.
-Each model is then tested on the printer as it was when the model was made.
+believe: `normal` until the rig alerts, and then the belt. Each label has a 5% chance of being
+wrong, and at least one is. Every fourth week the model is retrained, and replaces the running one
+if it passes the gate. The first and last models are then tested, each on the printer as it was
+when that model was made.
 """
 
 import argparse
@@ -41,7 +42,7 @@ HEALTHY_TESTS = 9
 
 
 class Year:
-    """It also stands in for the MQTT client: the rig takes every model at once."""
+    """One printer's year. It also stands in for the MQTT client, and accepts every pushed model."""
 
     def __init__(self, seed, folder):
         initialise(folder, "delta", existing=Broker())
@@ -80,16 +81,16 @@ class Year:
     def baseline(self):
         return [self.collect(self.simulate({})) for _ in range(2)]
 
-    def tests(self):
+    def test_checkups(self):
         cases = [(NORMAL, 0.0)] * HEALTHY_TESTS + list(itertools.product(COMPONENTS, SEVERITIES))
         return [(part, s, self.simulate({part: s} if s else {})) for part, s in cases]
 
-    def live(self):
-        """Gives the first model, and the tests of the printer as it was then."""
+    def simulate_year(self):
+        """Simulate the year. Return the first model, and test check-ups from when it was made."""
         self.rig.labels.add(NORMAL, self.baseline(), "benchmark")
         queue_push(self.rig, self.rig.models.file(train(self.rig).version))
         self.deliver()
-        first = self.running, self.tests()
+        first = self.running, self.test_checkups()
         wrong = self.rng.random(WEEKS // 2) < WRONG_SHARE
         wrong[self.rng.integers(len(wrong))] |= not wrong.any()
         for week in range(WEEKS):
@@ -110,14 +111,14 @@ class Year:
         slack = (week - WEAR_FROM) / (REPAIR_AT - WEAR_FROM) if week < REPAIR_AT else 0
         faults = {self.belt: slack} if slack > 0 else {}
         counts = self.simulate(faults)
-        said = alerts(Model(self.running), counts)
-        self.counts["false alerts"] += bool(said and not faults)
-        if faults and said and "slack at the first alert" not in self.counts:
+        alerted = alerts(Model(self.running), counts)
+        self.counts["false alerts"] += bool(alerted and not faults)
+        if faults and alerted and "slack at the first alert" not in self.counts:
             self.counts["slack at the first alert"] = round(slack, 2)
         checkup = self.collect(counts)
         self.collect(self.simulate(faults, printing=True))
         if week % 2 == 0:
-            label = self.belt if faults and said else NORMAL
+            label = self.belt if faults and alerted else NORMAL
             if mislabel:
                 label = self.rng.choice([s for s in (NORMAL, *COMPONENTS) if s != label])
             self.counts["labels"] += 1
@@ -136,12 +137,12 @@ def alerts(model, counts):
     return {event.state for event in events if isinstance(event, Alert) and event.kind != "sensor"}
 
 
-def tally(file, tests, into):
+def tally(file, test_checkups, into):
     model = Model(file)
-    for part, severity, counts in tests:
-        said = alerts(model, counts)
-        into[severity].append(said == {part} if severity else bool(said))
-        into["wrong"].append(bool(severity and said - {part, UNKNOWN}))
+    for part, severity, counts in test_checkups:
+        alerted = alerts(model, counts)
+        into[severity].append(alerted == {part} if severity else bool(alerted))
+        into["wrong"].append(bool(severity and alerted - {part, UNKNOWN}))
 
 
 def main():
@@ -153,17 +154,19 @@ def main():
     for seed in range(options.first, options.first + options.printers):
         with tempfile.TemporaryDirectory() as folder:
             year = Year(seed, Path(folder) / "workspace")
-            first, then = year.live()
-            now = year.tests()
+            first, then = year.simulate_year()
+            now = year.test_checkups()
             tally(first, then, results["The first"])
             tally(year.running, now, results["The last"])
             tally(year.from_labels_alone(), now, results["The last, from its labels alone"])
             print(f"printer {seed}: {dict(year.counts)}")
         print("| Model | Named at severity 1 | 0.5 | 0.25 | Wrong part | False alerts |")
-        for name, own in results.items():
-            cells = [f"{sum(own[key])} of {len(own[key])}" for key in SEVERITIES]
-            false = f"{sum(own[0])} of {len(own[0])}"
-            print(f"| {name} | {' | '.join(cells)} | {sum(own['wrong'])} | {false} |", flush=True)
+        for name, outcomes in results.items():
+            cells = [f"{sum(outcomes[key])} of {len(outcomes[key])}" for key in SEVERITIES]
+            false = f"{sum(outcomes[0])} of {len(outcomes[0])}"
+            print(
+                f"| {name} | {' | '.join(cells)} | {sum(outcomes['wrong'])} | {false} |", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What one check-up measured. A rig's baseline is a few of these, taken while it was healthy."""
+"""The measurement of one check-up. A rig's baseline is a few of these from when it was healthy."""
 
 from typing import Annotated
 
@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 DETECTOR_RATE_HZ = 100.0
 DETECTOR_WINDOW = 45
-"""The detector's windows. Samples at a higher rate are resampled to them."""
+"""The samples in a detector's window. Data at another rate is resampled to `DETECTOR_RATE_HZ`."""
 SWEEP_BANDS = 10
 USUAL_RESONANCE_HZ = 40.0
-"""What the detector is told when a baseline has no sweeps."""
+"""The resonance that the detector assumes when a baseline has no sweeps."""
 MAX_CHECKUPS = 4
-"""In a baseline. Newer ones replace older."""
+"""The most check-ups that a baseline holds."""
 
 _WINDOW_BYTES = 6 * DETECTOR_WINDOW * 2
 _SWEEP_BYTES = 3 * SWEEP_BANDS * 36 * 4
@@ -23,7 +23,7 @@ Positive = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
 
 
 class Mounting(msgspec.Struct, frozen=True):
-    """How the sensor sits on the platform."""
+    """The sensor's orientation on the platform."""
 
     axes: tuple[Triple, Triple, Triple]
     """The printer's X, Y and Z axes, each in the sensor's axes."""
@@ -32,14 +32,14 @@ class Mounting(msgspec.Struct, frozen=True):
 
 
 class SweepResponse(msgspec.Struct, frozen=True, kw_only=True):
-    """Each triple is by tower."""
+    """What the frequency sweeps measured. Each triple has a value for towers A, B and C."""
 
     resonance_hz: tuple[Positive, Positive, Positive]
-    """By the printer's clock, not the sensor's."""
+    """Timed by the printer's clock, so that the sensor's clock error does not affect it."""
     uncertainty: tuple[Positive, Positive, Positive]
-    """One standard deviation of each resonance, as a share of it."""
+    """One standard deviation of each resonance, as a fraction of it."""
     peak_gain: tuple[Positive, Positive, Positive]
-    """The acceleration at each resonance, over the commanded acceleration."""
+    """The ratio of measured to commanded acceleration at each resonance."""
     data: Annotated[bytes, msgspec.Meta(min_length=_SWEEP_BYTES, max_length=_SWEEP_BYTES)]
 
     @property
@@ -49,12 +49,15 @@ class SweepResponse(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def logs(self) -> NDArray[np.float32]:
-        """(towers, 3): the logs of the three triples."""
+        """(towers, 3): the logarithms of the resonance, its uncertainty and the peak gain."""
         return np.log(np.array([self.resonance_hz, self.uncertainty, self.peak_gain], np.float32).T)
 
 
 class Measurement(msgspec.Struct, frozen=True, kw_only=True):
-    """All in the printer's axes. It holds no output of a model, so it serves any later model."""
+    """What one check-up measured, in the printer's axes.
+
+    It holds no output of a model, so any later model can use it.
+    """
 
     mounting: Mounting
     rest_g: float
@@ -70,7 +73,7 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def strokes(self) -> NDArray[np.float32]:
-        """(windows, 6, samples) of the stroke patterns, each less its mean."""
+        """The stroke patterns' windows, as (windows, 6, samples), with their means removed."""
         windows = np.frombuffer(self.stroke_data, "<f2").reshape(-1, 6, DETECTOR_WINDOW)
         return windows.astype(np.float32)
 
@@ -79,7 +82,10 @@ Baseline = Annotated[tuple[Measurement, ...], msgspec.Meta(max_length=MAX_CHECKU
 
 
 def mean_sweeps(baseline: Baseline) -> tuple[NDArray[np.float32], NDArray[np.float32]] | None:
-    """The mean of `spectra` and of `logs`, the latter weighted by each check-up's certainty."""
+    """The baseline's mean `spectra` and mean `logs`, or None if it has no sweeps.
+
+    The mean of `logs` is weighted by the inverse of each check-up's uncertainty.
+    """
     swept = [each.sweeps for each in baseline if each.sweeps]
     if not swept:
         return None

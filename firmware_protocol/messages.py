@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from firmware_protocol.channels import CHANNELS, Counts
 from firmware_protocol.errors import RigwatchError
+from firmware_protocol.limits import MAX_MUTE_S
 
 MAX_MESSAGE_BYTES = 128 * 1024
 ONLINE = b"online"
@@ -242,7 +243,7 @@ class Clear(Struct, frozen=True, tag="clear"):
 
 
 class Mute(Struct, frozen=True, tag="mute"):
-    seconds: Annotated[float, Meta(ge=0, le=30 * 86400)]
+    seconds: Annotated[float, Meta(ge=0, le=MAX_MUTE_S)]
     """Zero ends a mute."""
 
 

@@ -1,4 +1,4 @@
-"""The contract of a model file: one ONNX graph, and a card in its metadata."""
+"""The format of a model file: one ONNX graph, with a model card in its metadata."""
 
 import hashlib
 from typing import Annotated
@@ -16,33 +16,34 @@ CARD_KEY = "rigwatch"
 OPSET = 18
 IR_VERSION = 9
 MAX_MODEL_BYTES = 32 * 2**20
+VERSION_LENGTH = 12
 IDLE_BELOW_G = 0.01
-"""Twice a BWT901's noise at 100 Hz: for a rig whose own level at rest is not known yet."""
+"""The idle threshold until a rig's level at rest is known: twice a BWT901's noise at 100 Hz."""
 
 INPUT = "window"
 """float32 (batch, channels, samples), in the channels' units."""
 PROBABILITIES = "probabilities"
 """float32 (batch, states)."""
 INLIER_SCORE = "familiarity"
-"""A classifier's float32 (batch,); higher is more like the training windows."""
+"""A classifier's float32 (batch,): the inlier score, which is lower for more novel windows."""
 NOVELTY = "novelty"
 """A detector's float32 (batch,): the log odds of a fault that is none of its states."""
 LOOSE = "loose"
-"""A detector's float32 (batch, 9): for each belt and rod alone, the chance that it is loose."""
+"""A detector's float32 (batch, 9): the independent probability that each belt and rod is loose."""
 SEVERITY = "severity"
-"""A detector's float32 (batch, 9): how loose each is, if it is. 1 is the SSDL paper's fault."""
+"""A detector's float32 (batch, 9): each part's severity if loose. The SSDL paper's faults are 1."""
 NEXT_CONTEXT = "next_context"
 """A detector's running context after the last window, to be passed in with the next."""
 FEATURES = "features"
-"""float32 (batch, n): the network's last hidden layer, for drawing. Optional."""
+"""float32 (batch, n): the network's last hidden layer. It is optional."""
 
 DETECTOR_STATES = (NORMAL, *COMPONENTS)
-"""An owner's own states follow these."""
+"""A detector's first states. Any that the owner defined come after these."""
 
 
 def version_of(model: bytes) -> str:
-    """A model's version is the start of its SHA-256, so both ends agree on it unasked."""
-    return hashlib.sha256(model).hexdigest()[:12]
+    """A model's version is the start of its SHA-256, so the Pi and the workstation agree on it."""
+    return hashlib.sha256(model).hexdigest()[:VERSION_LENGTH]
 
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=64)]
@@ -50,29 +51,29 @@ LogOdds = Annotated[float, msgspec.Meta(ge=-100, le=100)]
 
 
 class Thresholds(msgspec.Struct, frozen=True, kw_only=True):
-    """A classifier's."""
+    """A classifier's thresholds."""
 
     unknown_below: float
-    """A window whose familiarity is lower than this is `unknown`."""
+    """A window whose inlier score is lower than this is `unknown`."""
     idle_below_g: float = IDLE_BELOW_G
     """A window whose excitation level is less than this is `idle`. Zero means never."""
     alarm_votes: Positive = 4.0
-    """The evidence that raises an alert. A window that is sure of a fault adds 0.6."""
+    """The CUSUM value that raises an alert. A window that surely shows a fault adds 0.6."""
 
 
 class DetectorCard(msgspec.Struct, frozen=True, kw_only=True):
-    """The thresholds are log odds of any fault against none."""
+    """A detector's baseline and thresholds. These are log odds of any fault against none."""
 
     print_threshold: LogOdds
-    """A window above this adds to the evidence, and one below takes from it."""
+    """A window above this raises the CUSUM, and a window below it lowers the CUSUM."""
     checkup_threshold: LogOdds
     """A check-up above this raises an alert."""
     baseline: Baseline = ()
-    """Empty in the factory model, which takes the Pi's own."""
+    """It is empty in the factory model, which uses the baseline that the Pi made."""
 
 
 class TestWindow(msgspec.Struct, frozen=True):
-    """A window and what the graph must answer to it, replayed before a model is trusted."""
+    """A window and the outputs that the graph must give for it, checked when a model is loaded."""
 
     window: bytes
     """Little-endian float32, (channels, samples)."""
@@ -92,16 +93,18 @@ class ModelCard(msgspec.Struct, frozen=True, kw_only=True):
     """Set in the factory model and those made from it. Any other model is a classifier, which
     judges each window alone and knows only the motion that it was trained on."""
     needs_checkups: bool = False
-    """A classifier of a printer. A window that it finds unfamiliar is most likely another print, so
-    it is not judged; only a detector, which needs healthy check-ups, can judge any motion."""
+    """True for a classifier of a printer. A novel window is most likely from a different print, so
+    it is not judged. Only a detector, which needs healthy check-ups, can judge all motion."""
     outdated: bool = False
-    """A classifier that named faults for the rules of format 1, and can judge nothing alone."""
+    """True for a classifier of format 1 that only named the faults which that format's rules found.
+    Those rules are gone, so it cannot judge anything."""
     names: tuple[str, ...] | None = None
     """The faults that a classifier's alerts may name. None means every state."""
     persistence: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.0
-    """How far a window's label leans on the windows before it. Zero judges each alone."""
+    """The probability that a state persists to the next window, which is used to smooth the labels.
+    With zero, each window is labelled alone."""
     ends_told_apart: tuple[str, ...] = ()
-    """Joints that were shown to differ from the other end of their rod."""
+    """The joints that validation showed can be told from the other joint of the same rod."""
     tests: tuple[TestWindow, ...] = ()
 
     def __post_init__(self) -> None:

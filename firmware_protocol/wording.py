@@ -67,6 +67,7 @@ def tower_trend(reading: TowerReading) -> str:
     return "tighter than at the baseline" if change > 0 else "softer than at the baseline"
 
 
-def alert_line(alert: Alert) -> str:
+def alert_change_sentence(alert: Alert) -> str:
+    """Say that an alert was raised or cleared, with its evidence and what to inspect."""
     words = f"{alert.kind} alert {alert.status}, {alert.state}: {alert.evidence}"
     return words if alert.status == "cleared" else f"{words}. Inspect {alert.inspect}."

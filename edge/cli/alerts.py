@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from edge.shared.cli_options import Duration, config_option
+from firmware_protocol.limits import MAX_MUTE_S
 
 if TYPE_CHECKING:
     from edge.daemon.control import LocalAction
@@ -75,7 +76,7 @@ def clear(alert_id: str | None, config: Path | None) -> None:
 
 
 @alert.command()
-@click.argument("duration", type=Duration(30 * 86400), default="1h")
+@click.argument("duration", type=Duration(MAX_MUTE_S), default="1h")
 @config_option
 def mute(duration: float, config: Path | None) -> None:
     """Mark alerts as muted for a while, such as 30m; 0 ends a mute."""

@@ -13,6 +13,7 @@ from edge.pipeline import Model
 from edge.shared.files import write_atomically
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import ModelOutcome, one_line
+from firmware_protocol.model_file import VERSION_LENGTH
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +21,6 @@ FORMAT_VERSION = 1
 _MAX_ATTEMPTS = 3
 """One unfinished load may be due to a power cut. This many in a row are blamed on the model."""
 _MAX_CRASHED = 100
-_VERSION_LENGTH = 12
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
@@ -41,7 +41,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 def outcome_of(sequence: int, sha256: str, refusal: object = None) -> ModelOutcome:
     return ModelOutcome(
         sequence=sequence,
-        model=sha256[:_VERSION_LENGTH],
+        model=sha256[:VERSION_LENGTH],
         accepted=refusal is None,
         reason="" if refusal is None else one_line(refusal),
     )
@@ -132,7 +132,7 @@ class ModelFolder:
 
     def withdraw(self, sha256: str, reason: object, crashed: bool = False) -> None:
         """Give up on a model; if it is the current one, the one before takes its place."""
-        log.warning("model %s is withdrawn: %s", sha256[:_VERSION_LENGTH], reason)
+        log.warning("model %s is withdrawn: %s", sha256[:VERSION_LENGTH], reason)
         if crashed:
             self.mark_crashed(sha256)
         record = self.record

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from firmware_protocol.limits import MAX_MUTE_S
 from trainer.cli.shared import (
     Duration,
     echo_json,
@@ -119,7 +120,7 @@ def clear(alert_id: str | None, rig_name: str | None) -> None:
 
 
 @alert.command()
-@click.argument("duration", type=Duration(30 * 86400), default="1h")
+@click.argument("duration", type=Duration(MAX_MUTE_S), default="1h")
 @rig_option
 def mute(duration: float, rig_name: str | None) -> None:
     """Mark alerts as muted for a while, such as 30m; 0 ends a mute."""

@@ -11,7 +11,7 @@ import msgspec
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Alert, Checkup, Verdict
 from firmware_protocol.parts import PARTS, describe
-from firmware_protocol.wording import alert_line, checkup_lines
+from firmware_protocol.wording import alert_change_sentence, checkup_lines
 from trainer.cli.files import encoding_option
 from trainer.cli.shared import (
     PATH,
@@ -95,7 +95,7 @@ def _summarise(events: Iterable[Verdict | Alert | Checkup]) -> None:
         if isinstance(event, Verdict):
             counts[event.verdict] += 1
         elif isinstance(event, Alert):
-            lines.append(f"At {event.changed_at:.0f} s: {alert_line(event)}")
+            lines.append(f"At {event.changed_at:.0f} s: {alert_change_sentence(event)}")
         else:
             lines.append(f"At {event.at:.0f} s: " + "\n  ".join(checkup_lines(event)))
     rows = [

@@ -13,7 +13,7 @@ from firmware_protocol.channels import same_rate
 from firmware_protocol.messages import Range
 from firmware_protocol.parts import NORMAL
 from trainer.monitor import Stretch, pick_diverse, summarise
-from trainer.monitor.screening import FOUNDERS
+from trainer.monitor.screening import BASELINE_CANDIDATES
 from trainer.store.ranges import by_recording as grouped
 from trainer.store.ranges import intersect, length, middle, subtract, union
 from trainer.store.samples import StoredRecording
@@ -192,7 +192,7 @@ class Sampler:
         first = [own for own in checkups if intersect(own, self._confirmed)][::-1]
         for period in reversed(self._repair_periods):
             begun = set(intersect([own[0] for own in checkups], period))
-            first += [own for own in checkups if own[0] in begun][:FOUNDERS]
+            first += [own for own in checkups if own[0] in begun][:BASELINE_CANDIDATES]
         count = budget * len(checkups) // max(sum(map(length, checkups)), 1)
         chosen: list[Range] = []
         for own in (*first, *_evenly(checkups, max(count - len(first), 1))):

@@ -1,10 +1,13 @@
-"""From stretches of samples to a model that can watch a rig. Arrays in, model out; no I/O."""
+"""Builds a rig's model from stretches of samples, and compares it with the running one.
+
+This package takes arrays and returns a model. It does not read the store.
+"""
 
 from typing import TYPE_CHECKING, Any
 
 from trainer.monitor.checkups import find_checkups
+from trainer.monitor.diversity import pick_diverse, summarise
 from trainer.monitor.gate import GateDecision, compare
-from trainer.monitor.novelty import pick_diverse, summarise
 from trainer.monitor.report import Built, Report
 from trainer.monitor.stretches import Stretch
 

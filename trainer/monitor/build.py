@@ -11,7 +11,7 @@ from trainer.monitor.checkups import measure_checkups
 from trainer.monitor.report import Built, EarlierBaseline, Progress
 from trainer.monitor.stretches import Stretch, in_order
 
-_OWN_WINDOW = (
+_WINDOW_IGNORED = (
     "--window has no effect here: a printer's detector always takes windows of 0.45 s, and "
     "carries its context from one to the next."
 )
@@ -29,24 +29,28 @@ def build_model(
     hold_out: bool = True,
     earlier: EarlierBaseline | None = None,
 ) -> Built:
-    """`window` and `hold_out` are a classifier's: see `build_classifier`."""
-    tell = progress or (lambda done, doing: None)
-    tell(0.0, "finding the check-ups")
-    stretches = _checked(stretches, channels, window)
-    own = in_order(stretch for stretch in stretches if not stretch.carried)
-    checkups = measure_checkups(own, channels, rate_hz)
+    """Build a detector if a whole check-up is labelled `normal`, and a classifier otherwise.
+
+    `window` and `hold_out` apply only to a classifier: see `build_classifier`. `earlier` applies
+    only to a detector.
+    """
+    progress = progress or (lambda done, doing: None)
+    progress(0.0, "finding the check-ups")
+    stretches = _validated(stretches, channels, window)
+    recorded = in_order(stretch for stretch in stretches if not stretch.augmented)
+    checkups = measure_checkups(recorded, channels, rate_hz)
     # Each of these imports torch, which takes seconds.
     if rate_hz and any(checkup.label == NORMAL for checkup in checkups):
         from trainer.monitor.build_detector import build_detector
 
-        built = build_detector(own, checkups, channels, rate_hz, seed, tell, earlier)
-        return built if window == DETECTOR_WINDOW else built.with_notes(_OWN_WINDOW)
+        built = build_detector(recorded, checkups, channels, rate_hz, seed, progress, earlier)
+        return built if window == DETECTOR_WINDOW else built.with_notes(_WINDOW_IGNORED)
     from trainer.monitor.build_classifier import build_classifier
 
-    return build_classifier(stretches, channels, units, rate_hz, window, seed, tell, hold_out)
+    return build_classifier(stretches, channels, units, rate_hz, window, seed, progress, hold_out)
 
 
-def _checked(stretches: Sequence[Stretch], channels: Sequence[str], window: int) -> list[Stretch]:
+def _validated(stretches: Sequence[Stretch], channels: Sequence[str], window: int) -> list[Stretch]:
     if window < 1:
         raise RigwatchError(f"a window cannot have {window} samples; try 45")
     for stretch in stretches:

@@ -1,4 +1,4 @@
-"""A classifier for data that holds no healthy check-up: bearings, say, or the paper's circle."""
+"""Builds a classifier, for data with no healthy check-up, such as bearing recordings."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,14 +21,17 @@ from trainer.monitor.stretches import Stretch, count_windows, split
 from trainer.monitor.validation import Validation
 
 _FEWEST_VOTES = 6.0
+"""The lowest CUSUM value at which a classifier may raise an alert."""
 _PERSISTENCE = 0.99
+"""The probability that the machine keeps its state from one window to the next."""
 _REST_CONTRAST = 4.0
-"""A state's windows include rest if its quietest are this many times quieter than its loud ones."""
+"""A state's windows are taken to include rest if its high excitation levels are this many times its
+low ones."""
 
 
 @dataclass(frozen=True)
-class _Windows:
-    """Cuts stretches into windows, leaving out those at rest that have no label."""
+class _WindowCutter:
+    """Cuts stretches into windows. Unlabelled windows in which the machine is idle are left out."""
 
     length: int
     acceleration: list[int] | None
@@ -46,7 +49,7 @@ class _Windows:
     def examples(
         self, stretches: Sequence[Stretch]
     ) -> tuple[Samples, NDArray[np.object_], NDArray[np.int64]]:
-        """X, y and groups, in the order in which they were recorded."""
+        """The classifier's X, y and groups, with each recording's windows in order."""
         ordered = sorted(stretches, key=lambda stretch: stretch.range)
         windows = [self.of(stretch) for stretch in ordered]
         counts = [len(own) for own in windows]
@@ -63,39 +66,47 @@ def build_classifier(
     rate_hz: float | None,
     window: int,
     seed: int,
-    tell: Progress,
+    progress: Progress,
     hold_out: bool,
 ) -> Built:
-    """With `hold_out`, a state that can spare its held-out part is never trained on it, so that
-    later models can be compared on it. Without, that part serves for validation and is then
-    learned too."""
+    """Train a classifier, validate it on held-out labels and export it.
+
+    With `hold_out`, a state that has plenty of labels is never trained on its held-out part, so
+    that later models can be compared on it. Otherwise the model is validated on that part and then
+    trained again with it.
+    """
     stretches = [stretch for stretch in stretches if len(stretch.samples) >= window]
     labelled = [stretch for stretch in stretches if stretch.label]
     states = sorted({str(stretch.label) for stretch in labelled})
     acceleration = columns(ACCELERATION, channels)
     noise_factor = max(1.0, (rate_hz or 0) / DETECTOR_RATE_HZ) ** 0.5
     idle_below_g = _idle_below_g(labelled, window, acceleration, IDLE_BELOW_G * noise_factor)
-    cutter = _Windows(window, acceleration, idle_below_g)
-    tell(0.05, "setting some labels aside to test on")
+    cutter = _WindowCutter(window, acceleration, idle_below_g)
+    progress(0.05, "setting some labels aside to test on")
     parts = split(labelled, window)
     final = parts.final if hold_out else labelled
-    # With one state there is no boundary to refine, and a pool could only blur what is normal.
-    spared = {s.recording for s in parts.held} - {s.recording for s in parts.learn}
-    pool = [s for s in stretches if len(states) > 1 and not s.label and s.recording not in spared]
-    again = count_windows(final, window) > count_windows(parts.learn, window)
+    # With one state there is no class boundary to refine, and unlabelled windows could only blur
+    # what counts as normal. Held-out recordings are kept out of the unlabelled pool too.
+    held_recordings = {s.recording for s in parts.held} - {s.recording for s in parts.training}
+    pool = [
+        s
+        for s in stretches
+        if len(states) > 1 and not s.label and s.recording not in held_recordings
+    ]
+    refit = count_windows(final, window) > count_windows(parts.training, window)
 
     def fit(chosen: list[Stretch], begin: float, end: float, doing: str) -> SSDLClassifier:
         return SSDLClassifier(tuple(channels), rate_hz, seed).fit(
             *cutter.examples(chosen + pool),
-            lambda done, total: tell(begin + (end - begin) * done / total, doing),
+            lambda done, total: progress(begin + (end - begin) * done / total, doing),
         )
 
-    classifier = fit(parts.learn, 0.1, 0.5 if again else 0.9, "training")
-    tell(0.5 if again else 0.9, "testing on the labels set aside")
+    classifier = fit(parts.training, 0.1, 0.5 if refit else 0.9, "training")
+    progress(0.5 if refit else 0.9, "testing on the labels set aside")
     validation = _validate(classifier, cutter, parts.held)
-    if again:
+    if refit:
         classifier = fit(final, 0.5, 0.9, "training on all the labels")
-    tell(0.9, "writing the model file")
+    progress(0.9, "writing the model file")
     card = classifier.card()
     card = replace(
         card,
@@ -120,20 +131,24 @@ def build_classifier(
         },
         unlabelled_windows=sum(len(cutter.of(stretch)) for stretch in pool),
         validation="none" if not by_state else "time" if parts.by_time else "recordings",
-        validated=how_validated(card.states, parts.by_time, by_state, again),
+        validated=how_validated(card.states, parts.by_time, by_state, refit),
         held_out_windows=len(validation.truth),
         accuracy=float(np.mean(list(by_state.values()))) if by_state else None,
         accuracy_by_state=by_state,
         notes=tuple(_advice(card)),
     )
-    tell(1.0, "done")
+    progress(1.0, "done")
     return Built(onnx, report, tuple(stretch.range for stretch in final + pool))
 
 
 def _idle_below_g(
-    labelled: Sequence[Stretch], window: int, acceleration: list[int] | None, usual_g: float
+    labelled: Sequence[Stretch], window: int, acceleration: list[int] | None, default_g: float
 ) -> float:
-    """Against this rig's own rest, where its labels hold some; else below all of its motion."""
+    """The excitation level below which a window is idle.
+
+    It is set from the level at rest if the labelled windows include rest. Otherwise it lies below
+    all of them.
+    """
     if acceleration is None:
         return 0.0
     levels: dict[str | None, list[NDArray[np.float64]]] = {}
@@ -145,10 +160,12 @@ def _idle_below_g(
         least, quiet, loud = np.quantile(np.concatenate(own), (0, 0.05, 0.9))
         rests = quiet * _REST_CONTRAST < loud
         limits.append(STILL_FACTOR * quiet if rests else least / STILL_FACTOR**0.5)
-    return float(min(usual_g, *limits))
+    return float(min(default_g, *limits))
 
 
-def _validate(classifier: SSDLClassifier, cutter: _Windows, held: Sequence[Stretch]) -> Validation:
+def _validate(
+    classifier: SSDLClassifier, cutter: _WindowCutter, held: Sequence[Stretch]
+) -> Validation:
     states = tuple(map(str, classifier.classes_))
     if not held:
         return Validation(states, np.empty(0, str), np.empty((0, 1), np.float32), np.empty(0, bool))

@@ -1,4 +1,4 @@
-"""A rig's detector: the factory model with the rig's baseline, its own layer and its thresholds."""
+"""Builds a rig's detector: the factory model with the rig's baseline, last layer and thresholds."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,10 +22,10 @@ from trainer.detector.own_states import NEVER
 from trainer.detector.replay import log_odds, logits_with
 from trainer.learning.ssdl import one_thread
 from trainer.monitor.cases import KINDS, Case, Kind, held_out, threshold_of
+from trainer.monitor.layer_fitting import LayerFitter, class_of
 from trainer.monitor.report import Built, EarlierBaseline, Progress, Report, how_validated
 from trainer.monitor.rig_examples import Example, RigExamples
 from trainer.monitor.stretches import Stretch, count_windows
-from trainer.monitor.teaching import Teacher, class_of
 from trainer.store.ranges import intersect
 
 _WINDOWS_AN_HOUR = 3600 * DETECTOR_RATE_HZ / DETECTOR_WINDOW
@@ -37,13 +37,13 @@ def build_detector(
     channels: Sequence[str],
     rate_hz: float,
     seed: int,
-    tell: Progress,
+    progress: Progress,
     earlier: EarlierBaseline | None,
 ) -> Built:
     factory = Model.factory()
-    usual = factory.card.detector
-    assert usual is not None
-    tell(0.1, "comparing the check-ups and prints with the baseline")
+    factory_card = factory.card.detector
+    assert factory_card is not None
+    progress(0.1, "comparing the check-ups and prints with the baseline")
     rig = RigExamples(factory, stretches, checkups, channels, rate_hz)
     labels = {each.case.label for each in rig.examples if each.case.label}
     states = (*DETECTOR_STATES, *sorted(labels - {NORMAL, *PARTS}))
@@ -51,62 +51,65 @@ def build_detector(
 
     def fit(kind: Kind, without: Sequence[Case] = ()) -> Float32Array:
         chosen = [each for each in examples[kind] if each.case not in without]
-        return Teacher(states, kind, threshold_of(usual, kind), seed).layer(chosen)
+        return LayerFitter(states, kind, threshold_of(factory_card, kind), seed).fit(chosen)
 
     with one_thread():
-        tell(0.4, "testing on the recordings set aside")
+        progress(0.4, "testing on the recordings set aside")
         held, by_time = held_out([each.case for each in rig.examples])
-        marks: dict[str, list[bool]] = defaultdict(list)
+        correct: dict[str, list[bool]] = defaultdict(list)
         for kind in KINDS:
             if tested := [each for each in examples[kind] if each.case in held]:
                 matrix = fit(kind, held)
                 for each in tested:
-                    guesses = logits_with(matrix, each.inputs)[:, :-1].argmax(axis=1)
-                    right = guesses == class_of(each.case.label, states)
-                    marks[str(each.case.label)] += right.tolist()
-        tell(0.65, "training on all the labels")
+                    predicted = logits_with(matrix, each.inputs)[:, :-1].argmax(axis=1)
+                    right = predicted == class_of(each.case.label, states)
+                    correct[str(each.case.label)] += right.tolist()
+        progress(0.65, "training on all the labels")
         layers = {kind: fit(kind) for kind in KINDS}
-    # A state that cannot be told from health is not claimed, so the gate sees if one is lost.
+    # A state that cannot be told from normal is left off the card, so the gate notices its loss.
     learned = (layers["motion"][-1] > NEVER) | (layers["checkup"][-1] > NEVER)
     layers = {kind: layer[:, learned] for kind, layer in layers.items()}
     unlearned = set(compress(states, ~learned))
     states = tuple(compress(states, learned))
-    own = {kind: _threshold(kind, usual, layers[kind], examples[kind], rig) for kind in KINDS}
+    rig_thresholds = {
+        kind: _threshold(kind, factory_card, layers[kind], examples[kind], rig) for kind in KINDS
+    }
     detector = DetectorCard(
-        print_threshold=own["motion"],
-        checkup_threshold=own["checkup"],
+        print_threshold=rig_thresholds["motion"],
+        checkup_threshold=rig_thresholds["checkup"],
         baseline=_baseline(rig.baseline, earlier),
     )
-    tell(0.9, "writing the model file")
+    progress(0.9, "writing the model file")
     card = replace(factory.card, states=states, detector=detector)
     file = with_rig_layer(onnx.load(FACTORY_FILE), card, layers["motion"], layers["checkup"])
-    by_state = {state: float(np.mean(right)) for state, right in marks.items()}
-    length, named = detector_length(rate_hz), sorted({s.label for s in stretches if s.label})
+    by_state = {state: float(np.mean(right)) for state, right in correct.items()}
+    length, label_names = detector_length(rate_hz), sorted({s.label for s in stretches if s.label})
     report = Report(
         states=states,
         labelled_windows={
             state: count_windows((s for s in stretches if s.label == state), length)
-            for state in named
+            for state in label_names
         },
         unlabelled_windows=count_windows((s for s in stretches if not s.label), length),
         validation="none" if not by_state else "time" if by_time else "recordings",
-        validated=how_validated(named, by_time, by_state, learned_too=True),
-        held_out_windows=sum(map(len, marks.values())),
+        validated=how_validated(label_names, by_time, by_state, refitted=True),
+        held_out_windows=sum(map(len, correct.values())),
         accuracy=float(np.mean(list(by_state.values()))) if by_state else None,
         accuracy_by_state=by_state,
         checkups=len(rig.baseline),
         notes=(
-            *_advice(rig, set(named) - labels, unlearned),
-            *_too_faint(examples["motion"], layers["motion"], own["motion"]),
+            *_advice(rig, set(label_names) - labels, unlearned),
+            *_too_faint(examples["motion"], layers["motion"], rig_thresholds["motion"]),
         ),
         odd_labels=tuple(rig.odd),
         baseline=tuple(part for each in rig.baseline for part in each.ranges),
     )
-    tell(1.0, "done")
+    progress(1.0, "done")
     return Built(file, report, tuple(stretch.range for stretch in stretches))
 
 
 def _baseline(checkups: Sequence[Case], earlier: EarlierBaseline | None) -> Baseline:
+    """The baseline's measurements. The running model's are reused if they are the same ones."""
     if earlier and len(earlier.checkups) == len(checkups):
         shared = (intersect(each.ranges, earlier.ranges) for each in checkups)
         if all(shared) and earlier.checkups[0].has_gyro == checkups[0].measurement.has_gyro:
@@ -116,12 +119,12 @@ def _baseline(checkups: Sequence[Case], earlier: EarlierBaseline | None) -> Base
 
 def _threshold(
     kind: Kind,
-    usual: DetectorCard,
+    factory_card: DetectorCard,
     matrix: Float32Array,
     examples: Sequence[Example],
     rig: RigExamples,
 ) -> float:
-    """From what has been healthy since the baseline began."""
+    """The rig's threshold, from the examples that were healthy since the last repair."""
     labelled: list[float] = []
     quiet: list[float] = []
     rows = 0
@@ -130,41 +133,45 @@ def _threshold(
         if case.first.repairs_since != rig.baseline[0].first.repairs_since:
             continue
         if case.label == NORMAL or (case.label is None and each.quiet):
-            level = case.level(log_odds(logits_with(matrix, each.inputs)))
+            level = case.alert_level(log_odds(logits_with(matrix, each.inputs)))
             (labelled if case.label else quiet).append(level)
-            # The baseline's own check-ups are mostly of one day, so cannot show how days differ.
+            # The baseline's check-ups are mostly from one day, so they say nothing of variation
+            # between days and do not count as healthy data.
             rows += 0 if each.in_baseline else len(each.inputs)
     per_alert = {
         "checkup": thresholds.CHECKUPS_PER_FALSE_ALERT,
         "motion": thresholds.HOURS_PER_FALSE_ALERT * _WINDOWS_AN_HOUR,
     }
-    return thresholds.for_rig(threshold_of(usual, kind), labelled, quiet, rows / per_alert[kind])
+    return thresholds.for_rig(
+        threshold_of(factory_card, kind), labelled, quiet, rows / per_alert[kind]
+    )
 
 
 def _too_faint(
     examples: Sequence[Example], matrix: Float32Array, threshold: float
 ) -> Iterator[str]:
+    """A note naming the parts whose labelled motion would not raise an alert."""
     parts = [each for each in examples if each.case.label in PARTS]
     caught = {
         each.case.label
         for each in parts
-        if each.case.level(log_odds(logits_with(matrix, each.inputs))) > threshold
+        if each.case.alert_level(log_odds(logits_with(matrix, each.inputs))) > threshold
     }
     if faint := sorted({str(each.case.label) for each in parts if each.case.label not in caught}):
         yield (
-            f"Learned from, but too faint in the labelled motion to raise an alert there: "
-            f"{', '.join(faint)}. A check-up shows a loose part best."
+            f"The model learned from the motion labelled {', '.join(faint)}, but the fault is too "
+            "faint in that motion to raise an alert. A check-up shows a loose part best."
         )
 
 
-def _advice(rig: RigExamples, unseen: set[str], unlearned: set[str]) -> Iterator[str]:
+def _advice(rig: RigExamples, without_examples: set[str], unlearned: set[str]) -> Iterator[str]:
     yield from (odd.note() for odd in rig.odd)
-    if turned := sorted(rig.unoriented - {NORMAL}):
+    if unoriented := sorted(rig.unoriented - {NORMAL}):
         yield (
-            f"Not learned from: motion labelled {', '.join(turned)} before a repair, as no "
+            f"Not learned from: motion labelled {', '.join(unoriented)} before a repair, as no "
             "check-up of that time shows how the sensor sat. The model still names those parts."
         )
-    if still := unseen - {NORMAL, *rig.unoriented, *(odd.label for odd in rig.odd)}:
+    if still := without_examples - {NORMAL, *rig.unoriented, *(odd.label for odd in rig.odd)}:
         yield f"Left out: {', '.join(sorted(still))} (the printer was still). Label it moving."
     if unlearned:
         yield (
@@ -178,5 +185,5 @@ def _advice(rig: RigExamples, unseen: set[str], unlearned: set[str]) -> Iterator
         )
     if len(rig.baseline) == 1:
         yield "The baseline is one check-up. Label a second, so that each checks the other."
-    if rig.baseline[0].first.before_repair:
+    if rig.baseline[0].first.repairs_since:
         yield "Nothing since the repair is labelled `normal`, so the old baseline stays in use."

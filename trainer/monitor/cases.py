@@ -1,4 +1,4 @@
-"""What a detector judges in a rig's stretches: whole check-ups, and runs of any other motion."""
+"""Divides a rig's stretches into the cases that a detector judges: check-ups and other motion."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 
 from edge.pipeline.detector import Detector, DetectorOutput
 from edge.pipeline.evidence import FaultCandidate, fault_candidates
-from edge.pipeline.motion import STILL_FACTOR, excitation_level
+from edge.pipeline.motion import is_moving
 from edge.pipeline.windows import (
     detector_length,
     for_detector,
@@ -29,45 +29,52 @@ Kind = Literal["checkup", "motion"]
 KINDS: tuple[Kind, ...] = ("checkup", "motion")
 
 _SHORT_S = 30.0
-"""A stretch shorter than this is taken to go on from the one before, across a short gap."""
-_ROUND_A_CHECKUP = 0.25
+"""A stretch shorter than this is treated as continuing the previous one after a short gap."""
+_MIN_MOTION_BESIDE_CHECKUP = 0.25
+"""Motion in the same stretch as a check-up must be longer than this fraction of it to be a case."""
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
+    """One whole check-up, or one run of other motion such as a print."""
+
     measurement: Measurement
-    """A check-up's own. For motion, that of the check-up which shows how the sensor sat."""
+    """The check-up's measurement. For motion, it is that of a nearby check-up, which gives the
+    sensor's orientation and the level at rest."""
     ranges: tuple[Range, ...]
     label: str | None
     first: Stretch
-    """The first stretch that it lies in, or the first with its label."""
+    """The first stretch that has the case's label, or else the first that the case lies in."""
     windows: Float32Array | None = None
-    """Motion's moving windows, as the detector takes them."""
+    """For motion, the moving windows in the detector's input shape. None for a check-up."""
 
     @property
     def kind(self) -> Kind:
         return "checkup" if self.windows is None else "motion"
 
-    def answers(self, detector: Detector) -> DetectorOutput:
+    def run(self, detector: Detector) -> DetectorOutput:
         if self.windows is None:
             return detector.run_checkup(self.measurement)
         detector.start_context(self.measurement.mounting, self.measurement.has_gyro)
         return detector.run_windows(self.windows)
 
-    def level(self, log_odds: np.ndarray) -> float:
+    def alert_level(self, log_odds: np.ndarray) -> float:
         """The lowest threshold at which it raises no alert."""
         return float(log_odds[0]) if self.windows is None else alert_level(log_odds)
 
     def fault_candidates(
-        self, answers: DetectorOutput, card: ModelCard, margin: float = 0.0
+        self, output: DetectorOutput, card: ModelCard, margin: float = 0.0
     ) -> list[FaultCandidate]:
-        """What it raises alerts for, the likeliest last, if the threshold were this much higher."""
+        """The faults that it would raise alerts for, with the likeliest last.
+
+        `margin` is added to the model's threshold.
+        """
         assert card.detector is not None
-        log_odds, threshold = answers.log_odds(), threshold_of(card.detector, self.kind) + margin
-        if self.level(log_odds) <= threshold or log_odds.max() <= threshold:
+        log_odds, threshold = output.log_odds(), threshold_of(card.detector, self.kind) + margin
+        if self.alert_level(log_odds) <= threshold or log_odds.max() <= threshold:
             return []
-        shares = answers.fault_probabilities()[log_odds > threshold].mean(axis=0).tolist()
-        return fault_candidates(dict(zip((*card.states[1:], UNKNOWN), shares, strict=True)))
+        chances = output.fault_probabilities()[log_odds > threshold].mean(axis=0).tolist()
+        return fault_candidates(dict(zip((*card.states[1:], UNKNOWN), chances, strict=True)))
 
 
 def threshold_of(card: DetectorCard, kind: Kind) -> float:
@@ -79,30 +86,30 @@ def motion_cases(
     checkups: Sequence[Case],
     channels: Sequence[str],
     rate_hz: float,
-    otherwise: Measurement,
+    fallback: Measurement,
 ) -> list[Case]:
-    """All that moves and is no check-up. The stretches and the check-ups must be in order.
+    """The cases of motion outside check-ups. The stretches and check-ups must be in time order.
 
-    `otherwise` orients the sensor where no check-up lies on the same side of every repair.
+    The sensor's orientation comes from a check-up with no repair between it and the stretch, or
+    from `fallback` if there is none.
     """
     places, length = inertial_columns(channels), detector_length(rate_hz)
-    taken = defaultdict(list)
+    checkup_ranges = defaultdict(list)
     for part in (part for checkup in checkups for part in checkup.ranges):
-        taken[part.recording].append(part)
+        checkup_ranges[part.recording].append(part)
     cases: list[Case] = []
     for stretch in stretches:
         if len(stretch.samples) < length:
             continue
         before, after = neighbours(stretch, checkups)
-        measurement = near.measurement if (near := before or after) else otherwise
+        measurement = near.measurement if (near := before or after) else fallback
         windows = for_detector(inertial(whole_windows(stretch.samples, length), places))
-        level = excitation_level(windows[:, :3].transpose(0, 2, 1))
         starts, free = stretch.start + length * np.arange(len(windows)), np.ones(len(windows), bool)
-        for part in taken[stretch.recording]:
+        for part in checkup_ranges[stretch.recording]:
             free &= (starts + length <= part.start) | (starts >= part.stop)
-        kept = free & (level >= STILL_FACTOR * measurement.rest_g)
-        # The homing round a check-up is too little to tell a state by.
-        if kept.sum() <= _ROUND_A_CHECKUP * (~free).sum():
+        kept = free & is_moving(windows[:, :3].transpose(0, 2, 1), measurement.rest_g)
+        # The homing moves before and after a check-up are too short to show a state.
+        if kept.sum() <= _MIN_MOTION_BESIDE_CHECKUP * (~free).sum():
             continue
         edges = np.diff(free, prepend=0, append=0)
         first, stop = (stretch.start + length * np.flatnonzero(edges == step) for step in (1, -1))
@@ -111,7 +118,7 @@ def motion_cases(
             for a, b in zip(first.tolist(), stop.tolist(), strict=True)
         )
         case = Case(measurement, ranges, stretch.label, stretch, windows[kept])
-        if cases and len(stretch.samples) < _SHORT_S * rate_hz and _alike(cases[-1], case):
+        if cases and len(stretch.samples) < _SHORT_S * rate_hz and _can_join(cases[-1], case):
             last = cases.pop()
             assert last.windows is not None
             joined = np.concatenate([last.windows, windows[kept]])
@@ -121,20 +128,23 @@ def motion_cases(
 
 
 def neighbours(stretch: Stretch, checkups: Sequence[Case]) -> tuple[Case | None, Case | None]:
-    """The check-ups before and after a stretch begins, with no repair between."""
+    """The check-ups just before and just after a stretch's start, with no repair in between."""
     own = [each for each in checkups if each.first.repairs_since == stretch.repairs_since]
     passed = sum(each.first.place <= stretch.place for each in own)
     return own[passed - 1] if passed else None, own[passed] if passed < len(own) else None
 
 
-def _alike(a: Case, b: Case) -> bool:
+def _can_join(a: Case, b: Case) -> bool:
     same = (a.label, a.first.confirmed) == (b.label, b.first.confirmed)
     return same and a.measurement is b.measurement
 
 
 def held_out(cases: Sequence[Case]) -> tuple[list[Case], list[str]]:
-    """Each state's newest recording, if it has another; and the states that had to spare their
-    newest case instead. A state's only case stays."""
+    """Choose the cases to validate on. Also return the states that had only one recording.
+
+    A state's newest recording is held out if it has another. If not, its newest case is held out,
+    unless that is its only case.
+    """
     groups = defaultdict(list)
     for case in cases:
         if case.label:

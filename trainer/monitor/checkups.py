@@ -1,4 +1,4 @@
-"""The check-ups among a rig's stretches, found and measured as the daemon does it."""
+"""Finds and measures the check-ups in a rig's stretches, with the same code as the daemon."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +16,8 @@ from trainer.monitor.cases import Case, motion_cases
 from trainer.monitor.stretches import Stretch, in_order
 
 _LABELLED_SHARE = 0.05
-"""One label on this much of a check-up covers all of it. That is more than its opening pause."""
+"""A label applies to a whole check-up if it covers this fraction, which is more than the opening
+pause, and no other label does."""
 
 
 def overlap(stretch: Stretch, ranges: Sequence[Range]) -> int:
@@ -31,7 +32,10 @@ def overlap(stretch: Stretch, ranges: Sequence[Range]) -> int:
 def measure_checkups(
     stretches: Sequence[Stretch], channels: Sequence[str], rate_hz: float | None
 ) -> list[Case]:
-    """The stretches must be in order. They are joined, so a check-up may span short gaps."""
+    """Find and measure the check-ups. The stretches must be in time order.
+
+    They are treated as one stream, so a check-up may span short gaps.
+    """
     if rate_hz is None or not suits_detector(channels, rate_hz):
         return []
     places, recogniser, timeline = (
@@ -64,7 +68,7 @@ def _labelled(
     samples = Counter[str | None]()
     for stretch, count in within.items():
         samples[stretch.label] += count
-    # A neighbour's label may reach into the pause at either end, which says nothing.
+    # The label of a neighbouring stretch may reach into the pause at either end, and is ignored.
     labels = [
         each for each, n in samples.items() if each and n >= _LABELLED_SHARE * samples.total()
     ]
@@ -80,9 +84,9 @@ def find_checkups(stretch: Stretch, channels: Sequence[str], rate_hz: float | No
 
 
 def cases_of(
-    stretches: Sequence[Stretch], channels: Sequence[str], rate_hz: float, otherwise: Measurement
+    stretches: Sequence[Stretch], channels: Sequence[str], rate_hz: float, fallback: Measurement
 ) -> list[Case]:
-    """The check-ups, and then the other motion. See `motion_cases`."""
+    """All the cases: the check-ups, then the other motion. See `motion_cases` for `fallback`."""
     ordered = in_order(stretches)
     checkups = measure_checkups(ordered, channels, rate_hz)
-    return checkups + motion_cases(ordered, checkups, channels, rate_hz, otherwise)
+    return checkups + motion_cases(ordered, checkups, channels, rate_hz, fallback)

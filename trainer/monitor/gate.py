@@ -1,4 +1,4 @@
-"""Whether a new model may replace the running one, judged by the daemon's own code."""
+"""Decides whether a new model may replace the running one, using the daemon's own pipeline."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,19 +13,24 @@ from firmware_protocol.messages import Alert, Verdict
 from firmware_protocol.parts import IDLE, NORMAL, component
 from trainer.monitor.cases import Case
 from trainer.monitor.checkups import cases_of
-from trainer.monitor.losses import TOLERANCE, crossed_baselines, forgotten, simulated_losses
+from trainer.monitor.regressions import (
+    TOLERANCE,
+    baseline_conflicts,
+    lost_abilities,
+    simulated_regressions,
+)
 from trainer.monitor.stretches import Stretch
 
 
 class GateScore(msgspec.Struct, frozen=True, kw_only=True):
     accuracy: float | None
-    """The mean over the states of the share given the right belt or rod: of moving windows for a
-    classifier, and of check-ups and runs of motion for a detector."""
+    """The fraction that is given the right belt or rod, averaged over the states. It counts moving
+    windows for a classifier, and check-ups and runs of motion for a detector."""
     count: int
     false_alarms: int
-    """Healthy stretches that raised an alert."""
+    """The number of healthy stretches that raised an alert."""
     missed: int
-    """Faulty stretches that raised none."""
+    """The number of faulty stretches that raised no alert."""
     unlabelled_alarms: int
 
 
@@ -33,7 +38,7 @@ class GateDecision(msgspec.Struct, frozen=True, kw_only=True):
     promote: bool
     reason: str
     worse: bool = False
-    """It was shown to know or catch less. Otherwise, a refusal is for want of evidence."""
+    """True if the new model was shown to be worse. Any other refusal is for lack of evidence."""
     candidate: GateScore | None = None
     running: GateScore | None = None
 
@@ -54,10 +59,12 @@ def compare(
     rate_hz: float | None,
     repaired: bool = False,
 ) -> GateDecision:
-    """For classifiers, give `stretches` that neither learned from. A detector learns from every
-    label, so it must keep what the running one does on those, and on simulated faults.
+    """Decide whether the `candidate` model file may replace the `running` one.
 
-    `repaired` says that the printer was repaired after the running model was made.
+    For classifiers, pass `stretches` that neither model was trained on. A detector is trained on
+    every label, so it must do as well as the running one both on those and on simulated faults.
+
+    `repaired` means that the printer was repaired after the running model was made.
     """
     new, old = Model(candidate), Model(running)
     if problem := mismatch(new.card, channels, rate_hz):
@@ -66,26 +73,26 @@ def compare(
         return GateDecision(
             promote=True, reason=f"the running model does not fit: {problem.detail}"
         )
-    lost = list(forgotten(new.card, old.card))
-    if new.card.detector and not lost:
-        lost += crossed_baselines(new, old, repaired) if old.card.detector else ()
-        lost += simulated_losses(candidate, running)
-    if lost:
-        return GateDecision(promote=False, worse=True, reason="; ".join(lost))
-    current = [s for s in stretches if not (s.before_repair and s.label in (NORMAL, None))]
+    regressions = list(lost_abilities(new.card, old.card))
+    if new.card.detector and not regressions:
+        regressions += baseline_conflicts(new, old, repaired) if old.card.detector else ()
+        regressions += simulated_regressions(candidate, running)
+    if regressions:
+        return GateDecision(promote=False, worse=True, reason="; ".join(regressions))
+    current = [s for s in stretches if not (s.repairs_since and s.label in (NORMAL, None))]
     if new.card.detector is None:
         scores = (_score(_classified(model, current, channels, rate_hz)) for model in (new, old))
-        return _judge(*scores, unit="windows")
+        return _decide(*scores, unit="windows")
     simulated = "it is no worse on simulated faults"
     if not (old.card.detector and old.card.detector.baseline and rate_hz):
         return GateDecision(promote=True, reason=simulated)
-    # What was recorded before a repair is of a printer that the new baseline no longer describes.
-    since = [stretch for stretch in current if not stretch.before_repair]
+    # The new baseline does not describe the printer as it was before a repair.
+    since = [stretch for stretch in current if not stretch.repairs_since]
     cases = cases_of(since, channels, rate_hz, new.card.detector.baseline[-1])
     if not any(case.label for case in cases):
         return GateDecision(promote=True, reason=simulated)
     scores = (_score(_detected(model, cases)) for model in (new, old))
-    return _judge(*scores, unit="labelled check-ups and prints", passed=f"{simulated}, or here")
+    return _decide(*scores, unit="labelled check-ups and prints", passed=f"{simulated}, or here")
 
 
 def _classified(
@@ -108,9 +115,9 @@ def _detected(model: Model, cases: Sequence[Case]) -> Iterator[_Outcome]:
     assert model.card.detector is not None
     detector = Detector(model, model.card.detector.baseline)
     for case in cases:
-        said = [each.state for each in case.fault_candidates(case.answers(detector), model.card)]
-        right = component(case.label or "") in map(component, said or [NORMAL])
-        yield _Outcome(case.label, bool(said), [right])
+        alerted = [each.state for each in case.fault_candidates(case.run(detector), model.card)]
+        right = component(case.label or "") in map(component, alerted or [NORMAL])
+        yield _Outcome(case.label, bool(alerted), [right])
 
 
 def _score(outcomes: Iterator[_Outcome]) -> GateScore:
@@ -123,7 +130,7 @@ def _score(outcomes: Iterator[_Outcome]) -> GateScore:
         false_alarms += each.alarmed and each.label == NORMAL
         missed += not each.alarmed and each.label != NORMAL
         right[each.label] += each.right
-    shares = [sum(marks) / len(marks) for marks in right.values() if marks]
+    shares = [sum(correct) / len(correct) for correct in right.values() if correct]
     return GateScore(
         accuracy=sum(shares) / len(shares) if shares else None,
         count=sum(map(len, right.values())),
@@ -133,7 +140,7 @@ def _score(outcomes: Iterator[_Outcome]) -> GateScore:
     )
 
 
-def _judge(
+def _decide(
     new: GateScore, old: GateScore, *, unit: str, passed: str = "it is no worse"
 ) -> GateDecision:
     def decision(promote: bool, reason: str, worse: bool = False) -> GateDecision:
@@ -143,19 +150,19 @@ def _judge(
         return decision(
             False, "there is no labelled motion that neither model learned from; label more"
         )
-    figures = (
+    summary = (
         f"accuracy {new.accuracy:.1%} against {old.accuracy:.1%}, false alarms "
         f"{new.false_alarms} against {old.false_alarms}, missed faults {new.missed} against "
         f"{old.missed}, on {new.count} {unit}"
     )
     if new.false_alarms > old.false_alarms:
-        return decision(False, f"it raises more false alarms: {figures}", worse=True)
+        return decision(False, f"it raises more false alarms: {summary}", worse=True)
     if new.missed > old.missed:
-        return decision(False, f"it misses more faults: {figures}", worse=True)
+        return decision(False, f"it misses more faults: {summary}", worse=True)
     if new.unlabelled_alarms > old.unlabelled_alarms and new.missed == old.missed:
         more = f"{new.unlabelled_alarms} against {old.unlabelled_alarms}"
-        return decision(False, f"it raises more alarms on unlabelled samples, {more}: {figures}")
+        return decision(False, f"it raises more alarms on unlabelled samples, {more}: {summary}")
     if new.accuracy < old.accuracy:
         worse = old.accuracy - new.accuracy > TOLERANCE.named
-        return decision(False, f"it is less accurate: {figures}", worse)
-    return decision(True, f"{passed}: {figures}")
+        return decision(False, f"it is less accurate: {summary}", worse)
+    return decision(True, f"{passed}: {summary}")

@@ -1,4 +1,4 @@
-"""A model's answer to each labelled window that the daemon would judge with it."""
+"""A model's predictions for the labelled windows that the daemon would judge with it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,14 +15,14 @@ from firmware_protocol.parts import COMPONENTS, NORMAL, PARTS, component_index
 from trainer.monitor.checkups import cases_of
 from trainer.monitor.stretches import Stretch
 
-_Answered = tuple[str, Float32Array, Float32Array]
+_LabelledOutput = tuple[str, Float32Array, Float32Array]
 """A label, with its windows' probabilities and features."""
 
 
 @dataclass(frozen=True)
 class Predictions:
     truth: list[str]
-    """By the model's names: a detector knows both ends of a rod as one."""
+    """Each window's label as the model names it. To a detector, a rod's joints are one state."""
     probabilities: Float32Array
     features: Float32Array
     labels: set[str]
@@ -31,12 +31,12 @@ class Predictions:
 def predict(
     model: Model, stretches: Sequence[Stretch], channels: Sequence[str], rate_hz: float | None
 ) -> Predictions | None:
-    """None if it judges no window."""
-    answer = _detected if model.card.detector else _classified
-    answered = list(answer(model, stretches, channels, rate_hz or DETECTOR_RATE_HZ))
-    if not answered:
+    """Predict the labelled windows. Return None if the model judges none of them."""
+    run = _detected if model.card.detector else _classified
+    results = list(run(model, stretches, channels, rate_hz or DETECTOR_RATE_HZ))
+    if not results:
         return None
-    labels, probabilities, features = zip(*answered, strict=True)
+    labels, probabilities, features = zip(*results, strict=True)
     names = (
         COMPONENTS[component_index(label)] if model.card.detector and label in PARTS else label
         for label in labels
@@ -47,36 +47,37 @@ def predict(
 
 def _classified(
     model: Model, stretches: Sequence[Stretch], channels: Sequence[str], rate_hz: float
-) -> Iterator[_Answered]:
-    card, judge = model.card, ClassifierScorer(model, channels, rate_hz)
+) -> Iterator[_LabelledOutput]:
+    card, scorer = model.card, ClassifierScorer(model, channels, rate_hz)
     for stretch in stretches:
         windows = whole_windows(stretch.samples, card.window)
-        windows = windows[judge.moving(windows)].transpose(0, 2, 1)
+        windows = windows[scorer.moving(windows)].transpose(0, 2, 1)
         if not len(windows):
             continue
         windows = windows[:, columns(card.channels, channels)]
-        probabilities, familiarity = model.run(windows)
-        # A printer's classifier passes over other prints, which is wrong only if they hide a fault.
-        may_pass = card.needs_checkups and stretch.label == NORMAL
-        judged = (familiarity >= card.thresholds.unknown_below) | (not may_pass)
+        probabilities, inlier_scores = model.run(windows)
+        # A printer's classifier skips novel windows, taking them for another print. That is an
+        # error only if they show a fault, so skipped healthy windows are not counted.
+        may_skip = card.needs_checkups and stretch.label == NORMAL
+        judged = (inlier_scores >= card.thresholds.unknown_below) | (not may_skip)
         if judged.any():
             yield str(stretch.label), probabilities[judged], model.features(windows[judged])
 
 
 def _detected(
     model: Model, stretches: Sequence[Stretch], channels: Sequence[str], rate_hz: float
-) -> Iterator[_Answered]:
+) -> Iterator[_LabelledOutput]:
     assert model.card.detector is not None
     baseline = model.card.detector.baseline
     detector = Detector(model, baseline, with_features=True)
     for case in cases_of(stretches, channels, rate_hz, baseline[-1]):
         if case.label:
-            answers, copies = case.answers(detector), 1
+            output, copies = case.run(detector), 1
             if case.kind == "checkup":
                 copies = sum(p.stop - p.start for p in case.ranges) // detector_length(rate_hz)
-            assert answers.features is not None
+            assert output.features is not None
             yield (
                 case.label,
-                answers.probabilities.repeat(copies, axis=0),
-                answers.features.repeat(copies, axis=0),
+                output.probabilities.repeat(copies, axis=0),
+                output.features.repeat(copies, axis=0),
             )

@@ -1,4 +1,4 @@
-"""What building a model gives back."""
+"""The results of building a model: the file, its report and the ranges that it was trained on."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -12,11 +12,11 @@ from firmware_protocol.messages import Range
 from firmware_protocol.parts import NORMAL, UNKNOWN, component
 
 Progress = Callable[[float, str], object]
-"""Takes the share that is done and what is going on."""
+"""A callback that takes the fraction completed and a description of the current step."""
 
 
 class OddLabel(msgspec.Struct, frozen=True, kw_only=True):
-    """A labelled check-up or print that plainly shows something else, and was left out."""
+    """A check-up or print whose samples clearly contradict its label. It is not trained on."""
 
     id: str
     ranges: tuple[Range, ...]
@@ -56,20 +56,23 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     """How the model was validated, as a sentence."""
     held_out_windows: int
     accuracy: float | None
-    """From 0 to 1: the mean over the states of the share of held-out windows labelled right."""
+    """The balanced accuracy on held-out windows, from 0 to 1: the mean of `accuracy_by_state`."""
     accuracy_by_state: dict[str, float]
     checkups: int = 0
-    """Healthy check-ups behind the health score's baseline."""
+    """The number of healthy check-ups in the baseline."""
     notes: tuple[str, ...] = ()
     odd_labels: tuple[OddLabel, ...] = ()
     baseline: tuple[Range, ...] = ()
-    """The samples of those check-ups."""
+    """The samples of the baseline's check-ups."""
 
 
 @dataclass(frozen=True)
 class EarlierBaseline:
-    """The running model's. A check-up that is measured again differs in its last digits, and a Pi
-    would take that for a new baseline, and give up a newer one of its own."""
+    """The running model's baseline, which is reused if the new model has the same check-ups.
+
+    A check-up that is measured again differs in its last digits. The Pi would take that for a new
+    baseline, and drop a more recent one of its own.
+    """
 
     ranges: Sequence[Range]
     checkups: Baseline
@@ -80,7 +83,7 @@ class Built:
     onnx: bytes
     report: Report
     trained_on: tuple[Range, ...]
-    """All that the classifier learned from, labelled or not."""
+    """All the ranges that the model was trained on, labelled or not."""
 
     def with_notes(self, *notes: str) -> "Built":
         report = msgspec.structs.replace(self.report, notes=(*notes, *self.report.notes))
@@ -88,7 +91,7 @@ class Built:
 
 
 def how_validated(
-    states: Sequence[str], by_time: Sequence[str], tested: Collection[str], learned_too: bool
+    states: Sequence[str], by_time: Sequence[str], tested: Collection[str], refitted: bool
 ) -> str:
     if not tested:
         return "Not validated: there are too few labelled windows to hold any out."
@@ -100,8 +103,11 @@ def how_validated(
             f"Validated on a separated block of time, as {which} has no second recording to hold "
             "out; expect less on another day."
         )
-    if learned_too:
-        text += " The model then learned from those too, so this is cross-validation of its recipe."
+    if refitted:
+        text += (
+            " The final model was then trained on that data too, so this is cross-validation: "
+            "the accuracy is that of a model trained in the same way without it."
+        )
     if untested := [state for state in states if state not in tested]:
         text += f" No window of {', '.join(untested)} could be held out."
     return text

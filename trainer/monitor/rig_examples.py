@@ -1,4 +1,4 @@
-"""A rig's check-ups and prints as the factory model sees them, each against the right baseline."""
+"""Turns a rig's cases into training examples, each compared with the baseline of its time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from firmware_protocol.arrays import Float32Array
 from firmware_protocol.parts import NORMAL, PARTS
 from trainer.detector.replay import layer_inputs
 from trainer.monitor.cases import Case, motion_cases, neighbours
-from trainer.monitor.losses import loose_in
+from trainer.monitor.regressions import loose_in
 from trainer.monitor.report import OddLabel
 from trainer.monitor.screening import Screening
 from trainer.monitor.stretches import Stretch
@@ -18,9 +18,9 @@ from trainer.monitor.stretches import Stretch
 class Example:
     case: Case
     inputs: Float32Array
-    """A row for a check-up, or for each window."""
+    """The inputs of the rig's layer: one row for a check-up, or a row for each window of motion."""
     quiet: bool
-    """It raises no alert, and if it is motion, nor do the check-ups before and after it."""
+    """True if it raises no alert and, for motion, nor do the check-ups before and after it."""
     in_baseline: bool
 
 
@@ -38,21 +38,23 @@ class RigExamples:
         self.examples: list[Example] = []
         self.odd: list[OddLabel] = []
         self.unoriented: set[str] = set()
-        """Labels on motion that no check-up orients, and that look wrong as the sensor sits now."""
+        """The labels of motion that was left out because it contradicts them and no check-up of
+        that time gives the sensor's orientation. The label may be right and the orientation wrong.
+        """
         self.looks_loose = loose_in(tuple(each.measurement for each in self.baseline), factory, ())
-        """What the baseline's check-ups show, each by itself."""
+        """The parts that look loose when each of the baseline's check-ups is scored alone."""
         motion = motion_cases(stretches, checkups, channels, rate_hz, self.baseline[0].measurement)
         quiet: dict[Case | None, bool] = {None: False}
         for case in (*checkups, *motion):
-            answers = screening.answers(case)
-            found = screening.fault_candidates(case, answers)
+            output = screening.run(case)
+            found = screening.fault_candidates(case, output)
             quiet[case] = not found and (
                 case.kind == "checkup" or all(map(quiet.get, neighbours(case.first, checkups)))
             )
             if not screening.reference(case):
                 continue
-            if (odd := screening.oddity(case, answers)) is None:
-                inputs = layer_inputs(answers)
+            if (odd := screening.odd_label(case, output)) is None:
+                inputs = layer_inputs(output)
                 self.examples.append(Example(case, inputs, quiet[case], case in self.baseline))
             elif screening.is_oriented(case) or case.label not in (NORMAL, *PARTS):
                 self.odd.append(odd)

@@ -1,4 +1,4 @@
-"""Chooses a rig's baselines, and finds the labels that the samples plainly contradict."""
+"""Chooses a rig's baselines, and finds the labels that the samples clearly contradict."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -11,21 +11,21 @@ from firmware_protocol.parts import NORMAL, PARTS, UNKNOWN, component
 from trainer.monitor.cases import Case, neighbours
 from trainer.monitor.report import OddLabel
 
-FOUNDERS = MAX_CHECKUPS + 2
-"""The first healthy check-ups after a repair. The baseline is chosen from these, so it stays put
-when an owner goes on calling a wearing printer `normal`."""
-_PLAINLY = 2.0
-"""The log odds past its threshold at which a case that names no part contradicts `normal`. One
-that is nearer may just be a noisy rig's, and raises that rig's threshold."""
-_SURE = 0.95
-"""The probability of another state that contradicts a fault's label."""
+BASELINE_CANDIDATES = MAX_CHECKUPS + 2
+"""The baseline is chosen from this many of the first healthy check-ups after a repair. It therefore
+stays fixed if the owner goes on labelling a wearing printer `normal`."""
+_CONTRADICTION_LOG_ODDS = 2.0
+"""How far above the threshold, in log odds, a case that names no part must be to contradict the
+label `normal`. A case that is closer may only be noisy, and raises the rig's threshold instead."""
+_CONTRADICTION_PROBABILITY = 0.95
+"""The probability that another state must have to contradict a fault's label."""
 
 
 class Screening:
-    """Everything is judged by the factory model, which no label has touched."""
+    """Checks labels with the factory model, which wrong labels cannot have influenced."""
 
     def __init__(self, factory: Model, checkups: Sequence[Case]) -> None:
-        """The check-ups must be in order, and one at least labelled `normal`."""
+        """The check-ups must be in time order, and at least one must be labelled `normal`."""
         self._factory, self._checkups = factory, checkups
         self._detectors: dict[tuple[Case, ...], Detector] = {}
         self._baselines: list[tuple[Case, ...]] = []
@@ -33,79 +33,102 @@ class Screening:
         for _, own in groupby(healthy, lambda each: each.first.repairs_since):
             since: list[Case] = []
             for each in own:
-                if each.first.confirmed and since and self._differs(each, self._agreeing(since)):
-                    self._baselines.append(self._agreeing(since))
+                if (
+                    each.first.confirmed
+                    and since
+                    and self._differs(each, self._choose_baseline(since))
+                ):
+                    self._baselines.append(self._choose_baseline(since))
                     since = []
                 since.append(each)
-            self._baselines.append(self._agreeing(since))
+            self._baselines.append(self._choose_baseline(since))
 
     @property
     def baseline(self) -> tuple[Case, ...]:
         return self._baselines[-1]
 
     def reference(self, case: Case) -> tuple[Case, ...]:
-        """The baseline of its time, less the case itself."""
-        era = case.first.repairs_since
-        own = [each for each in self._baselines if each[0].first.repairs_since == era]
+        """The baseline that applied when the case was recorded, without the case itself."""
+        repairs = case.first.repairs_since
+        own = [each for each in self._baselines if each[0].first.repairs_since == repairs]
         begun = [each for each in own or self._baselines if each[0].first.place <= case.first.place]
         chosen = begun[-1] if begun else (own or self._baselines)[0]
         return tuple(each for each in chosen if each is not case)
 
-    def answers(self, case: Case) -> DetectorOutput:
-        return self._against(case, self.reference(case))
+    def run(self, case: Case) -> DetectorOutput:
+        return self._run_against(case, self.reference(case))
 
-    def fault_candidates(self, case: Case, answers: DetectorOutput) -> list[FaultCandidate]:
-        return case.fault_candidates(answers, self._factory.card)
+    def fault_candidates(self, case: Case, output: DetectorOutput) -> list[FaultCandidate]:
+        return case.fault_candidates(output, self._factory.card)
 
-    def oddity(self, case: Case, answers: DetectorOutput) -> OddLabel | None:
+    def odd_label(self, case: Case, output: DetectorOutput) -> OddLabel | None:
+        """Describe how the case contradicts its label, or return None if it does not."""
         if case.label is None or case.first.confirmed or case in self.baseline:
             return None
         if case.label == NORMAL and not self.reference(case):
             return None
-        looks_like = self._contradiction(case, case.label, answers)
+        looks_like = self._contradiction(case, case.label, output)
         if looks_like is None:
             return None
         return OddLabel.of(case.ranges, case.label, looks_like, case.kind)
 
     def is_oriented(self, case: Case) -> bool:
-        """Whether a check-up shows how the sensor sat. A repair may have turned it."""
+        """Whether the sensor's orientation is known for this case. A repair may change it."""
         return not case.first.repairs_since or any(neighbours(case.first, self._checkups))
 
-    def _contradiction(self, case: Case, label: str, answers: DetectorOutput) -> str | None:
-        found = self.fault_candidates(case, answers)
+    def _contradiction(self, case: Case, label: str, output: DetectorOutput) -> str | None:
+        """The state that the case clearly shows instead of `label`, if there is one."""
+        found = self.fault_candidates(case, output)
         if label == NORMAL:
             named = [each for each in found if each.state != UNKNOWN]
-            found = named or case.fault_candidates(answers, self._factory.card, _PLAINLY)
+            found = named or case.fault_candidates(
+                output, self._factory.card, _CONTRADICTION_LOG_ODDS
+            )
             return found[-1].state if found else None
         if not found:
-            # A print may hide a loose part, and the factory model may not see an owner's own state.
+            # Finding nothing contradicts only a part's label on a check-up. A print may hide a
+            # loose part, and the factory model may not detect a state that the owner defined.
             judged = case.kind == "checkup" and label in PARTS
-            return NORMAL if judged and answers.probabilities[0, 0] >= _SURE else None
+            return (
+                NORMAL
+                if judged and output.probabilities[0, 0] >= _CONTRADICTION_PROBABILITY
+                else None
+            )
         if label not in PARTS or any(component(each.state) == component(label) for each in found):
             return None
         best = found[-1]
-        return best.state if best.state != UNKNOWN and best.probability >= _SURE else None
+        return (
+            best.state
+            if best.state != UNKNOWN and best.probability >= _CONTRADICTION_PROBABILITY
+            else None
+        )
 
-    def _agreeing(self, healthy: Sequence[Case]) -> tuple[Case, ...]:
-        """The first few, less those that look loose beside the others, the worst first."""
-        kept = list(healthy[:FOUNDERS])
+    def _choose_baseline(self, healthy: Sequence[Case]) -> tuple[Case, ...]:
+        """Choose a baseline from the first healthy check-ups.
+
+        Those that look loose against the others are dropped one at a time, the worst first.
+        """
+        kept = list(healthy[:BASELINE_CANDIDATES])
         while len(kept) > 1:
             odd = {}
             for each in kept:
                 others = tuple(other for other in kept if other is not each)
                 if not each.first.confirmed and self._differs(each, others):
-                    # Two check-ups differ from each other alike, so each is also judged alone.
-                    odd[each] = sum(self._against(each, by).log_odds()[0] for by in (others, ()))
+                    # Of two check-ups, each differs equally from the other. Scoring each alone as
+                    # well shows which one is loose.
+                    odd[each] = sum(
+                        self._run_against(each, by).log_odds()[0] for by in (others, ())
+                    )
             if not odd:
                 break
             kept.remove(max(odd, key=odd.__getitem__))
         return tuple(kept[:MAX_CHECKUPS])
 
     def _differs(self, case: Case, others: tuple[Case, ...]) -> bool:
-        return self._contradiction(case, NORMAL, self._against(case, others)) is not None
+        return self._contradiction(case, NORMAL, self._run_against(case, others)) is not None
 
-    def _against(self, case: Case, reference: tuple[Case, ...]) -> DetectorOutput:
+    def _run_against(self, case: Case, reference: tuple[Case, ...]) -> DetectorOutput:
         if reference not in self._detectors:
             baseline = tuple(each.measurement for each in reference)
             self._detectors[reference] = Detector(self._factory, baseline, with_features=True)
-        return case.answers(self._detectors[reference])
+        return case.run(self._detectors[reference])

@@ -1,4 +1,4 @@
-"""Stretches of samples, and their division into what is learned from and what is held out."""
+"""Stretches of samples, and their split into training and held-out data."""
 
 import hashlib
 from collections import defaultdict
@@ -10,8 +10,9 @@ from firmware_protocol.messages import Range
 
 _HELD_SHARE = 0.3
 _FEWEST_TO_SPLIT = 5
-_PLENTY = 60
-"""With this many windows left to learn from, a state can spare its held-out part for good."""
+"""A state with fewer windows than this is not split by time."""
+_ENOUGH_TRAINING_WINDOWS = 60
+"""If a state has this many training windows, the final model does without its held-out part."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,23 +23,18 @@ class Stretch:
     start: int
     samples: Samples
     label: str | None
-    before_repair: bool = False
-    carried: bool = False
-    """Made from another rig's or speed's samples: for a classifier, and for nothing else."""
+    augmented: bool = False
+    """True if it was synthesised from another rig's or speed's samples. Only classifiers use it."""
     order: int = 0
-    """Its recording's place in time. Recordings of the same order are taken as they are listed."""
+    """Its recording's position in time. Recordings with the same value keep their listed order."""
     confirmed: bool = False
-    """The owner stands by the label, however odd it looks."""
+    """True if the owner confirmed the label, so it is kept even if the samples contradict it."""
     repairs_since: int = 0
-    """How many repairs it lies before. `before_repair` alone stands for one."""
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "repairs_since", self.repairs_since or int(self.before_repair))
-        object.__setattr__(self, "before_repair", self.repairs_since > 0)
+    """The number of repairs that were made after it was recorded."""
 
     @property
     def place(self) -> tuple[int, int, int]:
-        """In time, once `in_order` has numbered the recordings."""
+        """A key that sorts stretches by time, once `in_order` has numbered the recordings."""
         return -self.repairs_since, self.order, self.start
 
     @property
@@ -51,16 +47,16 @@ class Stretch:
 
 @dataclass
 class Split:
-    learn: list[Stretch] = field(default_factory=list)
+    training: list[Stretch] = field(default_factory=list)
     held: list[Stretch] = field(default_factory=list)
     final: list[Stretch] = field(default_factory=list)
-    """What the model that is shipped learns from: `learn`, and all of each scarce state."""
+    """The final model's data: `training`, and all the data of each state that has little."""
     by_time: list[str] = field(default_factory=list)
-    """States held out as a block of time, for want of a second recording."""
+    """The states that have no second recording to hold out, so that a block of time is held out."""
 
 
 def in_order(stretches: Iterable[Stretch]) -> list[Stretch]:
-    """Sorted by time, and with an order of its own for each recording."""
+    """Sort the stretches by time, and give each recording a distinct `order`."""
     by_order = sorted(stretches, key=lambda stretch: stretch.order)
     numbers: dict[str, int] = {}
     numbered = (replace(s, order=numbers.setdefault(s.recording, len(numbers))) for s in by_order)
@@ -72,19 +68,24 @@ def count_windows(stretches: Iterable[Stretch], window: int) -> int:
 
 
 def split(labelled: Iterable[Stretch], window: int) -> Split:
-    """The same labels always give the same split, so later models can be judged on it too."""
+    """Split labelled stretches into training and held-out data.
+
+    The same labels always give the same split, so that later models can be tested on it too.
+    """
     by_state: dict[str, list[Stretch]] = defaultdict(list)
     for stretch in sorted(labelled, key=lambda s: (_rank(s.recording), s.start)):
         by_state[str(stretch.label)].append(stretch)
     result = Split()
     for state, stretches in sorted(by_state.items()):
-        learn, held = _by_recording(stretches, window)
+        training, held = _by_recording(stretches, window)
         if not held:
-            learn, held = _by_time(stretches, window)
+            training, held = _by_time(stretches, window)
             result.by_time += [state] * bool(held)
-        result.learn += learn
+        result.training += training
         result.held += held
-        result.final += learn if count_windows(learn, window) >= _PLENTY else stretches
+        result.final += (
+            training if count_windows(training, window) >= _ENOUGH_TRAINING_WINDOWS else stretches
+        )
     return result
 
 
@@ -96,12 +97,12 @@ def _by_recording(stretches: list[Stretch], window: int) -> tuple[list[Stretch],
     sizes: dict[str, int] = defaultdict(int)
     for stretch in stretches:
         sizes[stretch.recording] += len(stretch.samples) // window
-    total, spared, held = sum(sizes.values()), 0, set()
+    total, held_count, held = sum(sizes.values()), 0, set()
     for recording, size in sizes.items():
         # The slack lets one of two recordings of about the same length be held out.
-        if spared < _HELD_SHARE * total and spared + size <= 0.6 * total:
+        if held_count < _HELD_SHARE * total and held_count + size <= 0.6 * total:
             held.add(recording)
-            spared += size
+            held_count += size
     return (
         [stretch for stretch in stretches if stretch.recording not in held],
         [stretch for stretch in stretches if stretch.recording in held],
@@ -109,18 +110,18 @@ def _by_recording(stretches: list[Stretch], window: int) -> tuple[list[Stretch],
 
 
 def _by_time(stretches: list[Stretch], window: int) -> tuple[list[Stretch], list[Stretch]]:
-    """The last part is held out, after a gap, since neighbouring windows are near copies."""
+    """Hold out the last part. A gap precedes it, as neighbouring windows are almost identical."""
     total = count_windows(stretches, window)
     if total < _FEWEST_TO_SPLIT:
         return stretches, []
     held_from = total - round(_HELD_SHARE * total)
-    learn_until = held_from - min(1 + total // 50, 10)
-    learn, held, seen = [], [], 0
+    train_until = held_from - min(1 + total // 50, 10)
+    training, held, seen = [], [], 0
     for stretch in stretches:
         count = len(stretch.samples) // window
-        if seen < learn_until:
-            learn.append(stretch.part(0, (learn_until - seen) * window))
+        if seen < train_until:
+            training.append(stretch.part(0, (train_until - seen) * window))
         if seen + count > held_from:
             held.append(stretch.part(max(0, held_from - seen) * window))
         seen += count
-    return learn, held
+    return training, held

@@ -1,4 +1,4 @@
-"""What held-out windows show that a classifier can do, and so what it is allowed to say."""
+"""Uses held-out windows to decide which faults a classifier may name, and when it alerts."""
 
 from dataclasses import dataclass
 
@@ -11,58 +11,67 @@ from edge.pipeline.policy import VOTE_THRESHOLD
 from firmware_protocol.arrays import Float32Array
 from firmware_protocol.parts import NORMAL, PARTS, UNKNOWN, component
 
-_ABLE = 0.5
-"""The share of its windows that a fault must win, for their votes to elect it."""
-_ENDS_APART = 0.9
+_MIN_RECALL = 0.5
+"""The recall that a fault needs on held-out windows before alerts may name it."""
+_MIN_JOINT_RECALL = 0.9
+"""The recall that both joints of a rod need before alerts tell them apart."""
 _SIGNIFICANCE = 0.05
 _HEADROOM = 1.5
+"""The alert limit is at least this many times the highest CUSUM value on healthy windows."""
 
 
 @dataclass(frozen=True)
 class Validation:
-    """A classifier's answers to held-out windows, in the order in which they were recorded."""
+    """A classifier's outputs for the held-out windows, in the order in which they were recorded."""
 
     states: tuple[str, ...]
     truth: NDArray[np.str_]
     probabilities: Float32Array
-    familiar: NDArray[np.bool_]
+    inlier: NDArray[np.bool_]
+    """True for each window that the classifier does not find novel."""
 
-    def guesses(self, state: str) -> list[str]:
+    def predictions_for(self, state: str) -> list[str]:
+        """The predicted states of the windows that are labelled `state`."""
         return [self.states[row.argmax()] for row in self.probabilities[self.truth == state]]
 
     def accuracy_by_state(self) -> dict[str, float]:
         """A model of one state cannot mislabel; its only error is to call a window unknown."""
         if len(self.states) == 1:
-            return {self.states[0]: float(self.familiar.mean())} if len(self.truth) else {}
+            return {self.states[0]: float(self.inlier.mean())} if len(self.truth) else {}
         return {
-            state: guesses.count(state) / len(guesses)
+            state: predicted.count(state) / len(predicted)
             for state in self.states
-            if (guesses := self.guesses(state))
+            if (predicted := self.predictions_for(state))
         }
 
     def can_name(self, state: str) -> bool:
-        """With only a few windows, a miss or two is not yet proof that it cannot."""
-        guesses = [component(guess) for guess in self.guesses(state)]
-        right = guesses.count(component(state))
-        if len(guesses) >= 10:
-            return right >= _ABLE * len(guesses)
-        return bool(guesses) and bool(binom.cdf(right, len(guesses), _ABLE) > _SIGNIFICANCE)
+        """Whether alerts may name this fault.
+
+        With few windows, it is refused only if a binomial test shows that its recall is too low.
+        """
+        predicted = [component(each) for each in self.predictions_for(state)]
+        right = predicted.count(component(state))
+        if len(predicted) >= 10:
+            return right >= _MIN_RECALL * len(predicted)
+        return bool(predicted) and bool(
+            binom.cdf(right, len(predicted), _MIN_RECALL) > _SIGNIFICANCE
+        )
 
     def ends_told_apart(self) -> tuple[str, ...]:
         joints = [state for state in self.states if state in PARTS and PARTS[state].end]
         sure = [
             state
             for state in joints
-            if len(guesses := self.guesses(state)) >= 30
-            and guesses.count(state) >= _ENDS_APART * len(guesses)
+            if len(predicted := self.predictions_for(state)) >= 30
+            and predicted.count(state) >= _MIN_JOINT_RECALL * len(predicted)
         ]
         rods = [component(state) for state in sure]
         return tuple(state for state in sure if rods.count(component(state)) == 2)
 
     def votes_to_alarm(self, floor: float) -> float:
-        """Well above the most evidence that the healthy windows gave."""
+        """The CUSUM value that raises an alert: well above any that healthy windows reached."""
         evidence, greatest = FaultCusum((UNKNOWN,), alert_limit=np.inf), 0.0
-        for row in np.flatnonzero((self.truth == NORMAL) & self.familiar):
+        for row in np.flatnonzero((self.truth == NORMAL) & self.inlier):
             evidence.add(
                 1 - self.probabilities[row, self.states.index(NORMAL)] - VOTE_THRESHOLD, None
             )

@@ -122,7 +122,7 @@ def _in_new_condition(
         else:
             shifts = (window // 3, 2 * window // 3)
             made = [piece.part(shift) for piece in found.get(state, ()) for shift in shifts]
-        yield from (replace(stretch, label=state, carried=True) for stretch in made)
+        yield from (replace(stretch, label=state, augmented=True) for stretch in made)
 
 
 def _cutter(source: Sequence[Stretch], settings: AdaptationSettings) -> Cutter:

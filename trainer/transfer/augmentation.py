@@ -44,7 +44,7 @@ def augment(
         for pitch in pitches:
             gains = _gains(channels, augmentation.gain, rng)
             samples = _vary(stretch.samples, np.exp(augmentation.pitch * pitch), gains)
-            yield replace(stretch, samples=samples, carried=True)
+            yield replace(stretch, samples=samples, augmented=True)
 
 
 def _gains(channels: Sequence[str], deviation: float, rng: np.random.Generator) -> np.ndarray:

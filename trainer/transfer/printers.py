@@ -14,7 +14,7 @@ from firmware_protocol.wording import look_loose
 from trainer.monitor import Stretch
 from trainer.monitor.cases import Case
 from trainer.monitor.checkups import measure_checkups
-from trainer.monitor.losses import loose_in
+from trainer.monitor.regressions import loose_in
 from trainer.monitor.screening import Screening
 from trainer.monitor.stretches import in_order
 from trainer.transfer.adaptation import NO_CHECKUP, Adaptation, AdaptationSettings
@@ -52,7 +52,7 @@ def adapt(
         stretches += [piece for stretch in target for piece in _labelled(stretch, baseline)]
     pseudo_labelled = []
     for case in new:
-        found = screening.fault_candidates(case, screening.answers(case))
+        found = screening.fault_candidates(case, screening.run(case))
         state = found[-1].state if found else NORMAL
         label = case.label or (None if state == UNKNOWN else state)
         pseudo_labelled += [

@@ -138,7 +138,7 @@ def _sampler(rig: Rig, model: Model) -> Sampler:
 
 def _current(stretches: list[Stretch]) -> list[Stretch]:
     """Leave out healthy stretches from before a repair, since the baseline has changed."""
-    return [each for each in stretches if not (each.before_repair and each.label == NORMAL)]
+    return [each for each in stretches if not (each.repairs_since and each.label == NORMAL)]
 
 
 def _predict(model: Model, stretches: list[Stretch], layout: SampleFormat) -> Predictions | None:

@@ -42,9 +42,7 @@ def not_tight(rig: Rig, ranges: Sequence[Range]) -> list[str]:
         if own := next((each for each in scored if intersect(each.parts, case.ranges)), None):
             found += own.loose or [own.verdict]
         else:
-            found += [
-                each.state for each in case.fault_candidates(case.answers(detector), model.card)
-            ]
+            found += [each.state for each in case.fault_candidates(case.run(detector), model.card)]
     return [state for state in dict.fromkeys(found) if state != NORMAL]
 
 

@@ -71,7 +71,7 @@ def test_what_precedes_a_repair_is_flagged(rig):
     for name in ("z-first", "a-second", "m-third"):
         record(rig, name, "normal")
     rig.journal.add_repair("new belt", Range("a-second", 450, 900))
-    flags = {(s.recording, s.start): s.before_repair for s in training_set(rig, 45).stretches}
+    flags = {(s.recording, s.start): s.repairs_since > 0 for s in training_set(rig, 45).stretches}
     assert flags == {
         ("z-first", 0): True,
         ("a-second", 0): True,

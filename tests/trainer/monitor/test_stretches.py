@@ -17,14 +17,14 @@ def ranges(stretches):
 def test_whole_recordings_are_held_out_whatever_their_order():
     stretches = [stretch(name, 100) for name in "abcdef"]
     parts = split(stretches, 10)
-    assert (len(parts.learn), len(parts.held), parts.by_time) == (4, 2, [])
-    assert ranges(parts.final) == ranges(parts.learn)
+    assert (len(parts.training), len(parts.held), parts.by_time) == (4, 2, [])
+    assert ranges(parts.final) == ranges(parts.training)
     assert ranges(split(stretches[::-1], 10).held) == ranges(parts.held)
 
 
 def test_one_recording_is_split_in_time_and_scarce_labels_are_all_learned_in_the_end():
     parts = split([stretch("a", 10)], 10)
-    assert [(s.start, len(s.samples)) for s in parts.learn + parts.held] == [(0, 60), (70, 30)]
+    assert [(s.start, len(s.samples)) for s in parts.training + parts.held] == [(0, 60), (70, 30)]
     assert parts.by_time == ["normal"]
     assert count_windows(parts.final, 10) == 10
 
@@ -33,9 +33,9 @@ def test_one_recording_is_split_in_time_and_scarce_labels_are_all_learned_in_the
 def test_nothing_held_out_touches_what_is_learned_and_no_state_is_lost(plan):
     stretches = [stretch(*own, start=1000 * n) for n, own in enumerate(plan)]
     parts = split(stretches, 10)
-    assert {s.label for s in parts.learn} == {s.label for s in stretches}
+    assert {s.label for s in parts.training} == {s.label for s in stretches}
     for held in ranges(parts.held):
-        for learned in ranges(parts.learn):
+        for learned in ranges(parts.training):
             apart = held.start > learned.stop or learned.start > held.stop
             assert apart or held.recording != learned.recording
 

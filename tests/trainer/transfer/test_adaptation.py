@@ -56,7 +56,7 @@ def test_a_fault_that_starts_within_a_recording_stays_out_of_the_new_baseline():
     target = Stretch("day", 1000, np.concatenate([part.samples for part in parts]), None)
     adapted = printers.adapt(source(), [target], OTHER)
     assert [each.label for each in adapted.pseudo_labelled] == ["normal", "JB-3"]
-    new = [stretch for stretch in adapted.stretches if not stretch.before_repair]
+    new = [stretch for stretch in adapted.stretches if not stretch.repairs_since]
     assert sum(len(stretch.samples) for stretch in new) == len(target.samples)
     assert [each.range for each in new if each.label] == [adapted.pseudo_labelled[0].range]
 
@@ -88,7 +88,7 @@ def test_without_checkups_a_healthy_target_stays_healthy_and_the_faults_are_tran
     assert printers.adapt(known, target, SAME) is None
     adapted = adapt(known, target, SAME)
     assert {each.label for each in adapted.pseudo_labelled} == {"normal"}
-    assert {stretch.label for stretch in adapted.stretches if stretch.carried} == {"SB-1"}
+    assert {stretch.label for stretch in adapted.stretches if stretch.augmented} == {"SB-1"}
 
 
 def test_another_kind_of_machine_is_too_far_apart():

@@ -1,4 +1,4 @@
-"""What a rig would lose with another model, as far as the two model files show it."""
+"""Finds the ways in which a new model is worse than the old, from the two model files alone."""
 
 from collections.abc import Iterator
 
@@ -18,11 +18,13 @@ from trainer.detector.replay import Rates, no_layer, rates
 from trainer.monitor.cases import KINDS, Kind, threshold_of
 
 TOLERANCE = Rates(caught=0.02, named=0.02, false=0.01)
-"""Any change to a model moves a few of the simulated examples that lie at the threshold."""
+"""How much worse each rate may get. Any change to a model moves a few of the simulated examples
+across the threshold."""
 _WHERE = {"checkup": "check-ups", "motion": "prints"}
 
 
-def forgotten(new: ModelCard, old: ModelCard) -> Iterator[str]:
+def lost_abilities(new: ModelCard, old: ModelCard) -> Iterator[str]:
+    """Describe each thing that the old model can do and the new one cannot."""
     if old.detector and not new.detector:
         yield "it is a classifier, which cannot judge a print or score a check-up"
         return
@@ -47,8 +49,11 @@ def loose_in(checkups: Baseline, model: Model, baseline: Baseline) -> list[str]:
     return list(dict.fromkeys(state for each in scores for state in looks_loose(*each, baseline)))
 
 
-def crossed_baselines(new: Model, old: Model, repaired: bool) -> Iterator[str]:
-    """Each judges the other's baseline. After a repair, the old one may well look loose."""
+def baseline_conflicts(new: Model, old: Model, repaired: bool) -> Iterator[str]:
+    """Describe any fault that one model finds in the other's baseline.
+
+    After a repair the old baseline may well look loose, so it is not checked then.
+    """
     assert new.card.detector and old.card.detector
     now, before = new.card.detector.baseline, old.card.detector.baseline
     if loose := loose_in(tuple(each for each in now if each not in before), old, before):
@@ -60,41 +65,48 @@ def crossed_baselines(new: Model, old: Model, repaired: bool) -> Iterator[str]:
             yield f"it finds {parts} loose in what was healthy, and no repair is recorded"
 
 
-def simulated_losses(new: bytes, old: bytes) -> Iterator[str]:
-    """On faults from simulated printers that neither has learned from.
+def simulated_regressions(new: bytes, old: bytes) -> Iterator[str]:
+    """Describe where the new model is worse on simulated printers that neither was trained on.
 
-    A loss counts against the factory model too, so that small ones cannot add up.
+    It is also compared with the factory model, so that small regressions cannot accumulate.
     """
     factory = FACTORY_FILE.read_bytes()
-    usual = Model(factory).card.detector
-    assert usual is not None
-    after, before = _replayed(new, factory, usual), _replayed(old, factory, usual)
+    factory_card = Model(factory).card.detector
+    assert factory_card is not None
+    after, before = _replayed(new, factory, factory_card), _replayed(old, factory, factory_card)
     for kind, now in after.items():
-        first = rates(no_layer(), threshold_of(usual, kind), f"{kind}_test")
-        then = before.get(kind, first)
+        at_factory = rates(no_layer(), threshold_of(factory_card, kind), f"{kind}_test")
+        then = before.get(kind, at_factory)
         for name, sign, words in (
             ("caught", 1, "catches {} of simulated faults in {}, against {}"),
             ("named", 1, "names {} of simulated faults in {}, against {}"),
             ("false", -1, "alerts on {} of simulated healthy {}, against {}"),
         ):
-            got, had, began = (sign * getattr(each, name) for each in (now, then, first))
-            if got < had and got < max(had, began) - getattr(TOLERANCE, name):
+            new_rate, old_rate, factory_rate = (
+                sign * getattr(each, name) for each in (now, then, at_factory)
+            )
+            if new_rate < old_rate and new_rate < max(old_rate, factory_rate) - getattr(
+                TOLERANCE, name
+            ):
                 yield "it " + words.format(
-                    f"{abs(got):.0%}", _WHERE[kind], f"{abs(max(had, began)):.0%}"
+                    f"{abs(new_rate):.0%}", _WHERE[kind], f"{abs(max(old_rate, factory_rate)):.0%}"
                 )
                 break
 
 
-def _replayed(file: bytes, factory: bytes, usual: DetectorCard) -> dict[Kind, Rates]:
-    """Empty for a detector made from another release's factory model, whose features differ."""
+def _replayed(file: bytes, factory: bytes, factory_card: DetectorCard) -> dict[Kind, Rates]:
+    """A detector's rates on the stored simulated examples.
+
+    The result is empty if it was made from another release's factory model, whose features differ.
+    """
     (layers, shared), card = _weights(file), Model(file).card.detector
     if card is None or shared != _weights(factory)[1]:
         return {}
-    # A threshold that a quiet rig has earned says nothing of other printers.
+    # A threshold that was lowered for one quiet rig does not apply to other printers.
     return {
         kind: rates(
             layers[f"rig_{kind}"],
-            max(threshold_of(card, kind), threshold_of(usual, kind)),
+            max(threshold_of(card, kind), threshold_of(factory_card, kind)),
             f"{kind}_test",
         )
         for kind in KINDS
@@ -102,6 +114,7 @@ def _replayed(file: bytes, factory: bytes, usual: DetectorCard) -> dict[Kind, Ra
 
 
 def _weights(file: bytes) -> tuple[dict[str, Float32Array], list[onnx.TensorProto]]:
+    """A model's rig-specific layers by name, and the weights that it has from the factory model."""
     tensors = onnx.load_from_string(file).graph.initializer
-    own = {t.name: numpy_helper.to_array(t) for t in tensors if t.name.startswith("rig_")}
-    return own, [tensor for tensor in tensors if tensor.name not in own]
+    layers = {t.name: numpy_helper.to_array(t) for t in tensors if t.name.startswith("rig_")}
+    return layers, [tensor for tensor in tensors if tensor.name not in layers]

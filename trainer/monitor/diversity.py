@@ -1,4 +1,4 @@
-"""Lets a sampler keep rare states: a printer's unlabelled stretches are nearly all alike."""
+"""Picks a diverse sample of stretches, so that rare states survive among many similar ones."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,10 @@ _MOST_FRAMES = 256
 
 
 def summarise(samples: Samples, channels: Sequence[str]) -> NDArray[np.float32]:
-    """The log power of each channel in a few bands, leaving out those that tell the day."""
+    """Features to compare stretches by: the log power of each channel in a few bands.
+
+    The angles and the magnetic field are left out, because they vary mostly from day to day.
+    """
     kept = [n for n, name in enumerate(channels) if name not in ANGLE + MAGNETIC]
     frames = whole_windows(samples, _FRAME)
     frames = frames[:: 1 + len(frames) // _MOST_FRAMES][:, :, kept or slice(None)]
@@ -24,7 +27,7 @@ def summarise(samples: Samples, channels: Sequence[str]) -> NDArray[np.float32]:
 
 
 def pick_diverse(summaries: ArrayLike, count: int) -> list[int]:
-    """Up to `count` indexes, each the farthest from those before it, after the most typical."""
+    """Pick up to `count` indexes by farthest-point sampling, starting nearest the median."""
     points = np.nan_to_num(np.asarray(summaries, np.float32))
     if len(points) == 0 or count <= 0:
         return []
