@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.daemon_bench import (
-    Bench,
+    DaemonBench,
     checking,
     cpu_s,
     memory_mb,
@@ -46,7 +46,7 @@ def plain_loop(stack, folder, rate_hz, counts):
 
 def present_and_away(stack, folder, rate_hz):
     return {
-        name: stack.enter_context(Bench(folder / name, rate_hz, collecting=there))
+        name: stack.enter_context(DaemonBench(folder / name, rate_hz, collecting=there))
         for name, there in (("collector present", True), ("collector away", False))
     }
 
@@ -89,7 +89,7 @@ def cpu(stack, folder, options):
 
 
 def latency(stack, folder, options):
-    bench = stack.enter_context(Bench(folder, 100))
+    bench = stack.enter_context(DaemonBench(folder, 100))
     times = play([bench.wire], checking(100, WARM_UP_S + 3 * options.seconds), 100)
     assert len({verdict.recording for verdict, _ in bench.verdicts}) == 1, "the player stalled"
     delays = [at - times[v.start + 44] for v, at in bench.verdicts if v.start > WARM_UP_S * 100]
@@ -119,7 +119,7 @@ def memory(stack, folder, options):
     counts = np.concatenate([checking(100, 80), printing(100, 1120)])
     plain, wire = plain_loop(stack, folder, 100, counts)
     wire.play(encode_samples(counts[:4500]))
-    bench = stack.enter_context(Bench(folder, 100, clock_speed=600))
+    bench = stack.enter_context(DaemonBench(folder, 100, clock_speed=600))
     moving = encode_samples(counts)
     still = encode_samples(np.repeat(counts[:1], len(counts), axis=0))
     theirs = memory_mb(plain)

@@ -74,7 +74,7 @@ def memory_mb(process, name="VmRSS"):
     return proc_number(process, "status", name) / 1024
 
 
-class Bench(ExitStack):
+class DaemonBench(ExitStack):
     """Runs the daemon with a stand-in collector, which acknowledges samples if `collecting`.
 
     Home Assistant's discovery, notifications and a stand-in for Moonraker are all on.

@@ -25,7 +25,7 @@ from trainer.store.workspace import Workspace
 PROBLEM, MUTE = "binary_sensor.delta_problem", "switch.delta_mute"
 
 
-class Host:
+class HomeAssistantProcess:
     def __init__(self, python, root):
         folder = root / "integrations"
         login = login_in(folder / "home-assistant.txt", folder / "authority.crt")
@@ -102,7 +102,7 @@ def check_a_fault(root, host):
 def main(python):
     confine_to_loopback()
     with tempfile.TemporaryDirectory() as folder, enrol_with_own_broker(root := Path(folder)):
-        host = Host(python, root)
+        host = HomeAssistantProcess(python, root)
         with host.process:
             check_daemon(root, host)
             check_a_fault(root, host)

@@ -33,7 +33,7 @@ SET_UPS = {
 }
 
 
-class Pi:
+class BrokerInstall:
     def __init__(self, root, set_up):
         self.root, self.etc, self.port = root, root / "etc/mosquitto", free_port()
         self.unit = root / "etc/systemd/system/rigwatch-broker.service"
@@ -88,7 +88,7 @@ def pi(request):
     # Not tmp_path, which the user `mosquitto` may not enter.
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)
-        yield (pi := Pi(Path(folder), request.param))
+        yield (pi := BrokerInstall(Path(folder), request.param))
         for process in pi.processes:
             process.terminate()
             process.wait()

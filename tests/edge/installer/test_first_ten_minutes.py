@@ -28,7 +28,7 @@ SPEED = 30
 PRINTER = "[printer]\nkinematics: delta\n[adxl345 head]\ncs_pin: PA1\n"
 
 
-class Pi(ExitStack):
+class InstalledPi(ExitStack):
     def __init__(self, root, *options, port="unused", **edge):
         super().__init__()
         with ExitStack() as if_it_fails:
@@ -65,7 +65,7 @@ def test_install_two_checkups_a_loose_belt_and_a_notification_that_names_it(tmp_
     simulation = Simulation(ORDINARY, Day.draw(1))
     with (
         SensorTerminal(simulation, tmp_path / "tty", speed=SPEED, saved_rate_hz=100) as printer,
-        Pi(tmp_path, port=printer.path, clock_speed=SPEED) as pi,
+        InstalledPi(tmp_path, port=printer.path, clock_speed=SPEED) as pi,
     ):
 
         def move(lines):
@@ -87,7 +87,7 @@ def test_install_two_checkups_a_loose_belt_and_a_notification_that_names_it(tmp_
 
 def test_the_printers_accelerometer_is_read_only_in_checkups_and_its_csv_agrees(tmp_path):
     faults, streamed = {}, []
-    with Pi(tmp_path, "--accelerometer") as pi:
+    with InstalledPi(tmp_path, "--accelerometer") as pi:
 
         def move(lines):
             run = AccelerometerSimulation(

@@ -11,7 +11,7 @@ from tests.support.alerts import a_checkup, a_state, an_alert
 DISCOVERY = "homeassistant/device/rigwatch_delta/config"
 
 
-class Bench:
+class DiscoveryBench:
     def __init__(self):
         self.retained, self.sent, self.online = {}, [], True
         (self.rig,) = integrations_for(Config(), Host(self._publish, *[None] * 4))
@@ -38,7 +38,7 @@ class Bench:
 
 
 def test_a_healthy_rig():
-    shown = Bench().shown(health=97.6, model="ab12")
+    shown = DiscoveryBench().shown(health=97.6, model="ab12")
     assert {name: value for name, value in shown.items() if value != "None"} == {
         "wear": "OFF",
         "problem": "OFF",
@@ -70,17 +70,19 @@ def test_a_healthy_rig():
     ],
 )
 def test_what_the_entities_show(fields, expected):
-    assert Bench().shown(**fields).items() >= expected.items()
+    assert DiscoveryBench().shown(**fields).items() >= expected.items()
 
 
 def test_a_real_alert_outranks_a_test_and_its_text_stays_text():
     alerts = (an_alert(kind="test"), an_alert(id="real", state='{{ 1 + 1 }}"'))
-    attributes = json.loads(Bench().shown("json_attributes_template", alerts=alerts)["problem"])
+    attributes = json.loads(
+        DiscoveryBench().shown("json_attributes_template", alerts=alerts)["problem"]
+    )
     assert (attributes["id"], attributes["fault"]) == ("real", '{{ 1 + 1 }}"')
 
 
 def test_the_controls_send_the_rigs_own_commands():
-    button, switch = (Bench().entities[name] for name in ("acknowledge", "mute"))
+    button, switch = (DiscoveryBench().entities[name] for name in ("acknowledge", "mute"))
     payloads = [button["payload_press"], switch["payload_on"], switch["payload_off"]]
     actions = [decode(payload.encode(), Command).action for payload in payloads]
     assert actions == [Acknowledge(), Mute(8 * 3600), Mute(0)]
@@ -88,7 +90,7 @@ def test_the_controls_send_the_rigs_own_commands():
 
 
 def test_it_speaks_on_change_after_an_outage_and_when_home_assistant_starts():
-    bench = Bench()
+    bench = DiscoveryBench()
     bench.shown(uptime_s=1)
     bench.shown(uptime_s=11)
     assert bench.sent == [DISCOVERY, "rigwatch/delta/summary"]
@@ -108,12 +110,12 @@ def test_it_can_be_turned_off():
 
 def test_every_part_that_alerts_is_named_the_faults_first():
     alerts = (an_alert(id="w", kind="wear", inspect="rod 2"), an_alert(inspect="belt A"))
-    assert Bench().shown(alerts=alerts)["inspect"] == "belt A; rod 2"
+    assert DiscoveryBench().shown(alerts=alerts)["inspect"] == "belt A; rod 2"
 
 
 def test_a_checkups_readings_each_have_an_entity():
-    shown = Bench().shown(checkup=a_checkup(at=86400))
+    shown = DiscoveryBench().shown(checkup=a_checkup(at=86400))
     assert (shown["tower_b_resonance"], shown["tower_b_right_rod_play"]) == ("37.6", "12")
     assert shown["last_checkup"] == "1970-01-02T00:00:00+00:00"
-    attributes = Bench().shown("json_attributes_template", checkup=a_checkup())
+    attributes = DiscoveryBench().shown("json_attributes_template", checkup=a_checkup())
     assert json.loads(attributes["tower_b_resonance"])["change_percent"] == -6

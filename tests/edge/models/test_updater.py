@@ -18,7 +18,7 @@ KEY = new_private_key()
 OLD, NEW = tiny_model(name=1), tiny_model(name=2, padding=250_000)
 
 
-class Rig:
+class UpdaterBench:
     def __init__(self, folder, key=KEY):
         self.folder = folder
         self.config = Config(public_key=key and public_key_of(key))
@@ -53,7 +53,7 @@ def signed(model, sequence, rig="delta", key=KEY, **changes):
 def rig(tmp_path, monkeypatch):
     """It runs OLD, and tries models in this process, which is quicker."""
     monkeypatch.setattr(updaters, "run_smoke_test", Model)
-    rig = Rig(tmp_path)
+    rig = UpdaterBench(tmp_path)
     assert rig.push(OLD, 1).accepted
     return rig
 
@@ -108,7 +108,7 @@ def test_a_forged_manifest_does_not_disturb_a_real_push(rig):
 
 
 def test_without_a_key_every_model_is_refused(tmp_path):
-    assert "public_key" in Rig(tmp_path, key=None).push(OLD, 1).reason
+    assert "public_key" in UpdaterBench(tmp_path, key=None).push(OLD, 1).reason
 
 
 @pytest.mark.parametrize(
@@ -117,12 +117,12 @@ def test_without_a_key_every_model_is_refused(tmp_path):
     ids=["too-new", "nan"],
 )
 def test_the_smoke_test_refuses_what_would_not_run(tmp_path, reason, model):
-    assert reason in Rig(tmp_path).push(model, 1).reason
+    assert reason in UpdaterBench(tmp_path).push(model, 1).reason
 
 
 def test_a_model_that_crashes_takes_only_its_smoke_test_down_and_is_not_tried_again(tmp_path):
     need_a_crash()
-    rig = Rig(tmp_path)
+    rig = UpdaterBench(tmp_path)
     assert "crashed its smoke test" in rig.push(tiny_model("crashes"), 1).reason
     assert "not tried again" in rig.boot().push(tiny_model("crashes"), 2).reason
 
@@ -164,7 +164,7 @@ def test_the_watchdog_must_find_a_model_running_twice_to_blame_it(rig, monkeypat
 
 def test_a_full_disk_refuses_the_model(rig, tmp_path):
     with small_disk(tmp_path / "card") as disk:
-        rig = Rig(disk.path)
+        rig = UpdaterBench(disk.path)
         rig.push(OLD, 1)
         disk.fill()
         assert "cannot save" in rig.push(NEW, 2).reason

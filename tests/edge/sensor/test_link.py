@@ -39,7 +39,7 @@ class Counting:
         return counts
 
 
-class Bench:
+class LinkBench:
     def __init__(self, firmware=Firmware.AT_ONCE, saved_rate_hz=None, **settings):
         self.printer = Counting()
         self.sensor = Sensor(self.printer, firmware, saved_rate_hz)
@@ -87,7 +87,7 @@ class Bench:
 def test_a_factory_sensor_is_set_without_saving_and_every_sample_keeps_its_true_rate(
     speed, rate_hz
 ):
-    bench = Bench(clock_speed=speed, rate_hz=rate_hz).run(7)
+    bench = LinkBench(clock_speed=speed, rate_hz=rate_hz).run(7)
     assert (bench.sensor.rate_hz, bench.sensor.saves) == (rate_hz, 0)
     assert bench.sensor.bandwidth_hz > rate_hz
     assert [condition.name for condition in bench.seen] == ["starting", "setting-up", "ok"]
@@ -97,7 +97,7 @@ def test_a_factory_sensor_is_set_without_saving_and_every_sample_keeps_its_true_
 
 
 def test_firmware_that_wants_a_power_cycle_gets_one_save_and_the_owner_is_asked():
-    bench = Bench(Firmware.POWER_CYCLE).run(10).run(130, step=0.1)
+    bench = LinkBench(Firmware.POWER_CYCLE).run(10).run(130, step=0.1)
     assert (bench.link.condition.name, bench.sensor.saves) == ("power-cycle", 1)
     bench.sensor.power_cycle()
     bench.run(5)
@@ -108,7 +108,7 @@ def test_firmware_that_wants_a_power_cycle_gets_one_save_and_the_owner_is_asked(
 
 
 def test_a_sensor_that_is_right_is_only_asked_for_its_bandwidth():
-    bench = Bench(saved_rate_hz=100).run(120, step=0.45)
+    bench = LinkBench(saved_rate_hz=100).run(120, step=0.45)
     assert bench.written == commands.read_register(commands.Register.BANDWIDTH).to_bytes()
     assert bench.recordings == [100]
     assert bench.alarms == []  # A gyro that reads zero is not stuck.
@@ -118,7 +118,7 @@ def test_a_sensor_that_is_right_is_only_asked_for_its_bandwidth():
     "setting", [commands.set_bandwidth(20), commands.set_content([0x51, 0x52, 0x53])]
 )
 def test_what_another_program_left_wrong_is_put_right(setting):
-    bench = Bench(saved_rate_hz=100)
+    bench = LinkBench(saved_rate_hz=100)
     bench.sensor.write(commands.UNLOCK.to_bytes() + setting.to_bytes())
     bench.run(8)
     assert (bench.sensor.bandwidth_hz, bench.blocks[-1].channels) == (188, CHANNELS)
@@ -126,7 +126,7 @@ def test_what_another_program_left_wrong_is_put_right(setting):
 
 
 def test_a_sensor_that_forgets_its_rate_is_an_alarm_and_is_then_saved():
-    bench = Bench().run(7)
+    bench = LinkBench().run(7)
     bench.sensor.power_cycle()
     bench.run(10)
     assert (bench.alarms, bench.link.condition.name, bench.sensor.saves) == (
@@ -140,7 +140,7 @@ def test_a_sensor_that_forgets_its_rate_is_an_alarm_and_is_then_saved():
 
 
 def test_seventy_hertz_is_named_and_never_passed_off_as_a_hundred():
-    bench = Bench(saved_rate_hz=100)
+    bench = LinkBench(saved_rate_hz=100)
     bench.printer.slowdown = 100 / 70
     bench.run(15)
     assert (bench.link.condition.name, bench.sensor.saves) == ("wrong-rate", 0)
@@ -151,13 +151,13 @@ def test_seventy_hertz_is_named_and_never_passed_off_as_a_hundred():
 
 @pytest.mark.parametrize("slowdown", [0.97, 1.03])
 def test_a_clock_that_is_slightly_off_stays_one_recording(slowdown):
-    bench = Bench(saved_rate_hz=100)
+    bench = LinkBench(saved_rate_hz=100)
     bench.printer.slowdown = slowdown
     assert bench.run(300, step=0.45).recordings == [100]
 
 
 def test_a_link_that_stalls_and_catches_up_breaks_nothing_but_one_that_loses_does():
-    bench, held = Bench(saved_rate_hz=100).run(3), []
+    bench, held = LinkBench(saved_rate_hz=100).run(3), []
     bench.run(1.5, lambda data: held.append(data) or b"")
     bench.run(0.02, lambda data: b"".join(held) + data).run(4)
     assert bench.recordings == [100]
@@ -190,7 +190,7 @@ def _spoil(chance):
     ],
 )
 def test_each_bad_stream_has_its_name_and_recovery_is_automatic(name, wire):
-    bench = Bench(saved_rate_hz=100).run(5).run(9, wire)
+    bench = LinkBench(saved_rate_hz=100).run(5).run(9, wire)
     assert bench.link.condition.name == name
     assert bench.run(40, step=0.2).link.condition.name == "ok"
     assert bench.alarms.count(name) == 1
@@ -198,11 +198,11 @@ def test_each_bad_stream_has_its_name_and_recovery_is_automatic(name, wire):
 
 
 def test_a_slow_sensor_is_not_called_silent():
-    assert Bench(Firmware.POWER_CYCLE, saved_rate_hz=1).run(30).alarms == ["power-cycle"]
+    assert LinkBench(Firmware.POWER_CYCLE, saved_rate_hz=1).run(30).alarms == ["power-cycle"]
 
 
 def test_a_port_that_is_missing_at_boot_alarms_only_if_it_stays_so():
-    bench = Bench()
+    bench = LinkBench()
     for at_s in (0.0, 4.0, 6.0):
         assert not bench.alarms
         bench.take(Reading(at_s, [], bench.decoder.counters, (), Condition("unplugged", "gone")))

@@ -19,7 +19,7 @@ from tests.support.workspace import an_alert, batch, noise
 COUNTS = noise(250)
 
 
-class Pi:
+class UplinkBench:
     def __init__(self, folder, max_bytes=10**8):
         self.folder, self.max_bytes = folder, max_bytes
         self.now, self.made, self.wire = 0.0, 0, []
@@ -80,14 +80,14 @@ class Pi:
 
 
 def test_a_prompt_collector_spares_the_card(tmp_path):
-    pi = Pi(tmp_path)
+    pi = UplinkBench(tmp_path)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert len(pi.sample(50, collected=True).batches) == 50
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 def test_a_backlog_outlives_the_process_and_is_paced_behind_alerts_and_live_samples(tmp_path):
-    pi = Pi(tmp_path).sample(100)
+    pi = UplinkBench(tmp_path).sample(100)
     pi.alert("a")
     pi.power_off()
     pi.boot()
@@ -104,14 +104,14 @@ def test_a_backlog_outlives_the_process_and_is_paced_behind_alerts_and_live_samp
 
 
 def test_only_the_exact_range_removes_a_batch(tmp_path):
-    pi = Pi(tmp_path).sample(2)
+    pi = UplinkBench(tmp_path).sample(2)
     others = (Range("r", 0, 249), Range("r", 0, 500), Range("s", 0, 250))
     pi.uplink.stored(Stored(others, ("unknown",)), pi.now)
     assert pi.spool.samples == 500
 
 
 def test_a_lossy_link_and_messages_that_are_never_taken_hold_up_nothing(tmp_path):
-    pi, rng = Pi(tmp_path).sample(30), random.Random(0)
+    pi, rng = UplinkBench(tmp_path).sample(30), random.Random(0)
     for name in range(30):
         pi.alert(str(name))
 
@@ -125,7 +125,7 @@ def test_a_lossy_link_and_messages_that_are_never_taken_hold_up_nothing(tmp_path
 
 
 def test_a_full_spool_drops_its_oldest_ordinary_samples_and_counts_them(tmp_path):
-    pi = Pi(tmp_path, max_bytes=200_000).sample(5)
+    pi = UplinkBench(tmp_path, max_bytes=200_000).sample(5)
     pi.spool.protect([Range("r", 260, 510)])
     pi.sample(95)
     pi.power_off()
@@ -138,7 +138,7 @@ def test_a_full_spool_drops_its_oldest_ordinary_samples_and_counts_them(tmp_path
 
 @pytest.mark.parametrize("seed", range(8))
 def test_damage_costs_only_what_it_hit_and_is_counted(tmp_path, seed):
-    pi, rng = Pi(tmp_path).sample(40), random.Random(seed)
+    pi, rng = UplinkBench(tmp_path).sample(40), random.Random(seed)
     pi.power_off()
     content = bytearray((tmp_path / "spool.db").read_bytes())
     at = 4096 * rng.randrange(4, len(content) // 4096) + rng.choice([0, 100])
@@ -154,7 +154,7 @@ def test_damage_costs_only_what_it_hit_and_is_counted(tmp_path, seed):
 def test_files_that_are_rubbish_are_set_aside(tmp_path):
     for name in ("spool.db", "journal.db"):
         (tmp_path / name).write_bytes(b"rubbish" * 1000)
-    pi = Pi(tmp_path).sample(3)
+    pi = UplinkBench(tmp_path).sample(3)
     pi.alert("a")
     pi.power_off()
     pi.boot()
@@ -165,7 +165,7 @@ def test_files_that_are_rubbish_are_set_aside(tmp_path):
 def test_a_newer_format_is_left_alone(tmp_path):
     with closing(sqlite3.connect(tmp_path / "spool.db")) as db:
         db.execute("PRAGMA user_version = 99")
-    pi = Pi(tmp_path).sample(3)
+    pi = UplinkBench(tmp_path).sample(3)
     assert "newer rigwatch" in pi.spool.database.problem
     assert pi.drain() == [0, 1, 2]
     assert not (tmp_path / "spool.damaged").exists()
@@ -174,7 +174,7 @@ def test_a_newer_format_is_left_alone(tmp_path):
 def test_memory_stands_in_for_a_full_disk_within_bounds(tmp_path, monkeypatch):
     monkeypatch.setattr(spools, "MAX_IN_MEMORY", 5000)
     with small_disk(tmp_path / "card") as disk:
-        pi = Pi(disk.path).sample(10)
+        pi = UplinkBench(disk.path).sample(10)
         disk.fill()
         pi.sample(30).alert("a")
         assert "cannot write" in pi.spool.database.problem
@@ -191,7 +191,7 @@ def test_memory_stands_in_for_a_full_disk_within_bounds(tmp_path, monkeypatch):
 
 def test_the_spool_leaves_a_nearly_full_disk_to_the_printer(tmp_path):
     with small_disk(tmp_path / "card") as disk:
-        pi = Pi(disk.path).sample(700)
+        pi = UplinkBench(disk.path).sample(700)
         pi.power_off()
         assert (disk.path / "spool.db").stat().st_size < 1.2 * 2**20
         assert pi.spool.samples + pi.spool.lost == 700 * 250
@@ -199,7 +199,7 @@ def test_the_spool_leaves_a_nearly_full_disk_to_the_printer(tmp_path):
 
 def test_a_read_only_disk_still_gives_its_alerts_and_new_ones_go_on(tmp_path):
     with small_disk(tmp_path / "card") as disk:
-        pi = Pi(disk.path)
+        pi = UplinkBench(disk.path)
         pi.alert("a")
         pi.power_off()
         disk.remount("ro")

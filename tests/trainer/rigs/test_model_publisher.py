@@ -9,7 +9,7 @@ from tests.support.workspace import a_state, new_rig
 from trainer.rigs.model_publisher import ModelPublisher
 
 
-class Bench:
+class PublisherBench:
     def __init__(self, root):
         self.rig = new_rig(root)
         self.version = self.rig.models.add(b"model" * 50_000, "test", {}, ()).version
@@ -43,7 +43,7 @@ class Bench:
 
 @pytest.fixture
 def bench(tmp_path):
-    bench = Bench(tmp_path)
+    bench = PublisherBench(tmp_path)
     bench.rig.models.queue_push(bench.version, "owner")
     return bench
 

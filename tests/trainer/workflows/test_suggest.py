@@ -45,7 +45,7 @@ def test_an_alert_comes_first_until_it_is_labelled(rig):
 
 
 def test_unknown_comes_before_uncertain_and_that_before_the_rest(rig, monkeypatch):
-    class Judge:
+    class StubPipeline:
         rest_s = 0
 
         def __init__(self, _model):
@@ -57,7 +57,7 @@ def test_unknown_comes_before_uncertain_and_that_before_the_rest(rig, monkeypatc
             fields = {"label": "JB-1", "confidence": confidence, "verdict": verdict}
             return [Verdict(recording=recording, start=0, **fields)]
 
-    monkeypatch.setattr(suggest, "Pipeline", Judge)
+    monkeypatch.setattr(suggest, "Pipeline", StubPipeline)
     for seed, (name, count) in enumerate((("plain", 9000), ("close", 9000), ("odd", 30_000))):
         rig.samples.add_batch(batch(name, 0, noise(count, seed)))
     found = [(each.reason, each.guess) for each in suggestions(rig)]
