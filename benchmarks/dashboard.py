@@ -33,7 +33,7 @@ REPEATS = 7
 RIG = "rigs/delta"
 
 
-class Api:
+class DashboardClient:
     def __init__(self, url):
         self._link = http.client.HTTPConnection(url.split("/")[2])
 
@@ -206,7 +206,7 @@ def rows(size):
         filled_workspace(size) as rig,
         RigClient(rig.workspace, collect=True, deliver=True) as rig_client,
         Dashboard(rig.workspace, rig_client, port=0) as dashboard,
-        closing(Api(dashboard.url)) as api,
+        closing(DashboardClient(dashboard.url)) as api,
     ):
         yield from jobs_and_orders(api, rig, rig_client)
         add_history(rig, names, samples)
