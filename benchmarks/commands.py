@@ -72,13 +72,13 @@ def store_commands(size):
             yield "label --undo", run("label", "--undo")
             yield "label --recording", run("label", "normal", "--recording", "print000")
             rig.labels.undo()
-            for command in ("train", "evaluate", "push"):
-                yield command, run(command)
+            for command in ("train", "evaluate", "push --force"):
+                yield command, run(*command.split())
             yield "train --if-better", run("train", "--if-better", "--seed", 1)
             for day in (800, 801):
                 collect_checkup(rig, "normal", day, label=False, printer=PRINTER)
-            for command in ("adapt", "push --force", "rollback"):
-                yield command, run(*command.split())
+            for command in ("adapt", "push", "rollback"):
+                yield command, run(command)
             for action in ("test", "ack", "clear", "mute"):
                 yield f"alert {action}", run("alert", action)
             yield "checkup --start", run("checkup", "--start")
@@ -98,7 +98,6 @@ def file_commands(size):
         capture.write_bytes(encode_samples(np.resize(printing(), (CAPTURE_SAMPLES[size], 12))))
         run("train")
         yield "inspect", run("inspect", capture)
-        yield "diagnose", run("diagnose", capture)
         yield "diagnose --json", run("diagnose", capture, "--json")
         yield "import", run("import", capture, "--rate", 100)
         motion = ("--gcode", "print", "--seconds", SIMULATED_S[size], "--seed", 0)
