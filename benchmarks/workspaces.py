@@ -1,8 +1,8 @@
 """The small and the large workspace on which commands and the dashboard are timed, and their rig.
 
 The rig has two labelled check-ups in each of ten states. After those come an hour of printing in
-the small workspace, and thirty days of it in the large one, which also has 99 idle rigs and needs
-7 GB in the temporary folder. The printing is one simulated hour, repeated.
+the small workspace, and a week of it (1.6 GB) in the large one, which also has 99 idle
+rigs. The printing is one simulated hour, repeated.
 """
 
 import os
@@ -24,8 +24,10 @@ from tests.support.printer import collect_checkup
 from tests.support.rig import EdgeProcess
 from tests.support.waiting import wait_for
 from tests.support.workspace import a_state, an_alert, batch, new_rig
+from trainer.enrolment.enrol import initialise
 
 SIZES = ("small", "large")
+LARGE_DAYS = 7
 PRINTER = Printer.draw(77)
 HOUR = 360_000
 FAST = 40
@@ -44,7 +46,7 @@ def printing():
 
 def prints(size):
     """The ids of the workspace's prints, and the number of samples in each."""
-    count, hours = (1, 1) if size == "small" else (120, 6)
+    count, hours = (1, 1) if size == "small" else (4 * LARGE_DAYS, 6)
     return [f"print{number:03}" for number in range(count)], hours * HOUR
 
 
@@ -70,11 +72,12 @@ def fill(rig, size):
         other = rig.workspace.add_rig(f"rig{number}")
         other.journal.set_online(True)
         other.journal.set_state(a_state(alerts=(an_alert(),) * (number % 10 == 0)))
+    initialise(rig.workspace.root)  # It writes the new rigs' configs.
     os.sync()
 
 
 def copy_recording(rig, source, name):
-    """Copy the rows within SQLite, since a month of batches would take minutes to store."""
+    """Copy the rows within SQLite, which is much faster than storing each batch again."""
     database = rig.workspace.database
     with database.transaction():
         old = database.one("SELECT key FROM recordings WHERE id = ?", source)
