@@ -1,8 +1,8 @@
 """The small and the large workspace on which commands and the dashboard are timed, and their rig.
 
 The rig has two labelled check-ups in each of ten states. After those come an hour of printing in
-the small workspace, and a week of it (1.6 GB) in the large one, which also has 99 idle
-rigs. The printing is one simulated hour, repeated.
+the small workspace, and a week of it (1.6 GB) in the large one, which also has 99 idle rigs. The
+printing is one simulated hour, repeated.
 """
 
 import os

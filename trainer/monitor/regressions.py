@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator
 
-import onnx
-from onnx import numpy_helper
-
 from edge.pipeline import Model
 from edge.pipeline.detector import Detector
 from edge.pipeline.model import FACTORY_FILE
@@ -113,8 +110,10 @@ def _replayed(file: bytes, factory: bytes, factory_card: DetectorCard) -> dict[K
     }
 
 
-def _weights(file: bytes) -> tuple[dict[str, Float32Array], list[onnx.TensorProto]]:
+def _weights(file: bytes) -> tuple[dict[str, Float32Array], list[object]]:
     """A model's rig-specific layers by name, and the weights that it has from the factory model."""
+    import onnx  # It takes half a second to import, and most commands compare no models.
+
     tensors = onnx.load_from_string(file).graph.initializer
-    layers = {t.name: numpy_helper.to_array(t) for t in tensors if t.name.startswith("rig_")}
+    layers = {t.name: onnx.numpy_helper.to_array(t) for t in tensors if t.name.startswith("rig_")}
     return layers, [tensor for tensor in tensors if tensor.name not in layers]
