@@ -1,32 +1,12 @@
-"""A window's context: its nearest neighbours in feature space, and those around it in time."""
+"""Temporal context: the windows before and after a window in its recording."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from firmware_protocol.arrays import Float64Array, IndexArray
 
 SWITCH = 1e-4
 """The prior chance that a recording changes state between two windows."""
 SEGMENT_WINDOWS = 128
-_BLOCK = 512
-
-
-def nearest_neighbours(x: Tensor, count: int) -> IndexArray:
-    """(windows, count) rows.
-
-    In many dimensions a few central windows (hubs) are near to all others. To correct for that,
-    each candidate's mean distance to its own neighbours is subtracted.
-    """
-    count = min(count, len(x) - 1)
-    found = []
-    for start in range(0, len(x), _BLOCK):
-        squared = torch.cdist(x[start : start + _BLOCK], x).square_()
-        squared[:, start:].fill_diagonal_(np.inf)
-        found.append(squared.topk(min(8 * count, len(x) - 1), largest=False))
-    distances, rows = (torch.cat(part) for part in zip(*found, strict=True))
-    usual = distances[:, :count].mean(dim=1)
-    return rows.gather(1, (distances - usual[rows]).topk(count, largest=False).indices).numpy()
 
 
 def segments(groups: IndexArray, longest: int = SEGMENT_WINDOWS) -> IndexArray:

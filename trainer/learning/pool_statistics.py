@@ -8,20 +8,24 @@ from torch import Tensor
 
 from firmware_protocol.arrays import Float64Array, IndexArray
 from trainer.learning import context
+from trainer.learning.graph import NeighbourGraph
 from trainer.learning.loop import Data
 from trainer.learning.metric import Scatter
 from trainer.learning.novelty import InlierScore, ProjectedWindows, held_out
 from trainer.learning.sampling import folds
 from trainer.learning.settings import TrainingSettings
 
-NEIGHBOURS = 8
 LONG_RUN = 8
 """A run of this many windows with one pseudo-label needs no check against nearest neighbours."""
 REACH = 16
 SKILLS = (0.4, 0.75)
 """Skill is 0 at chance and 1 when perfect. Trust in pseudo-labels rises between these values."""
-IMBALANCE_RATIO = 3
-"""A pool is imbalanced if one state seems this many times as common as the median one."""
+DUPLICATE_DISTANCE = 0.5
+"""Windows are near duplicates if they are closer than this share of the typical distance between
+two labelled windows of one state."""
+IMBALANCE_RATIO = 10
+"""A pool is imbalanced if one state seems this many times as common as the median one. A change
+of load can move the windows of several states nearest to one, so a low ratio proves nothing."""
 
 
 class PoolStatistics:
@@ -31,8 +35,16 @@ class PoolStatistics:
         self.labelled = self.windows[data.labelled]
 
     @cached_property
-    def neighbours(self) -> IndexArray:
-        return context.nearest_neighbours(self.data.inputs, NEIGHBOURS)
+    def graph(self) -> NeighbourGraph:
+        """The neighbour graph, in a metric that is learnt from the labelled windows alone.
+
+        A metric that had seen pseudo-labels would pull each window towards its own pseudo-label.
+        """
+        scatter = Scatter.of(self.labelled.inputs, self.labelled.labels)
+        metric = scatter.metric(self.settings.shrinkage[0])
+        variance = float((metric.matrix.T @ scatter.within @ metric.matrix).trace())
+        radius = DUPLICATE_DISTANCE * max(2 * variance, 0.0) ** 0.5
+        return NeighbourGraph(metric(self.data.inputs), self.data.labels, radius)
 
     @cached_property
     def segments(self) -> IndexArray | None:
@@ -148,7 +160,7 @@ class PoolStatistics:
 
         neighbourhood = np.zeros_like(scores)
         if not self.in_long_segment[self.data.pool].all():
-            neighbourhood = scores[self.neighbours].mean(axis=1)[self.neighbours].mean(axis=1)
+            neighbourhood = self.graph.local_mean(self.graph.local_mean(scores))
         if self.segments is not None:
             nearby = context.mean_nearby(scores, self.segments, REACH)
             neighbourhood = np.where(self.in_long_segment, nearby, neighbourhood)

@@ -15,8 +15,6 @@ from trainer.learning.pool_statistics import LONG_RUN, PoolStatistics
 from trainer.learning.sampling import evenly
 
 ANCHORS_PER_STATE = 64
-AGREEMENT = 0.75
-"""The share of its neighbours that must have a window's pseudo-label, in an imbalanced pool."""
 WINDOW_EVIDENCE = 1.5
 """The most that one window says against a state, as a log likelihood ratio."""
 MAX_NOVELTY = 0.6
@@ -43,10 +41,9 @@ class DistanceInContext:
 
         accepted = np.ones(len(labels), dtype=bool)
         if settings.check_neighbours and statistics.imbalanced and not in_run[data.pool].all():
-            # Misclassified windows of a common state can outnumber a rare state's own. Their
-            # neighbours belong to the common state, which gives them away.
-            agreeing = (labels[statistics.neighbours] == labels[:, None]).mean(axis=1)
-            accepted = in_run | (agreeing >= AGREEMENT)
+            # The misclassified windows of a common state can outnumber a rare state's own. In the
+            # neighbour graph they are still connected to the common state's labels.
+            accepted = in_run | (statistics.graph.propagated_labels == labels)
         if settings.reject_novel and statistics.segments is not None:
             accepted &= ~self._novel(data, labels)
         uncertainty = -margin.astype(np.float32)

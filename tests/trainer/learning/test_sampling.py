@@ -1,5 +1,4 @@
 import numpy as np
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -44,11 +43,3 @@ def test_smoothing_drops_a_blip_and_keeps_a_lasting_change():
     labels = context.smooth(np.eye(2)[seen] + 0.3, table).argmax(axis=1)
     assert np.bincount(context.runs(labels, table)).tolist() == [42, 20, 1]
     assert labels[[0, 42, 62]].tolist() == [0, 1, 0]
-
-
-def test_neighbours_come_from_the_same_cluster_and_exclude_the_window_itself():
-    cluster = np.arange(1200) % 3
-    points = torch.randn(1200, 5, generator=torch.Generator().manual_seed(0))
-    found = context.nearest_neighbours(points + 20 * torch.tensor(cluster)[:, None], 8)
-    assert (cluster[found] == cluster[:, None]).all()
-    assert (found != np.arange(1200)[:, None]).all()

@@ -19,7 +19,7 @@ def fit(*arguments):
 
 
 @pytest.mark.parametrize("ordered", [False, True])
-def test_a_state_with_no_label_stays_unfamiliar(ordered):
+def test_a_state_with_no_label_stays_novel(ordered):
     X, y, truth = partly_labelled(10, [60, 60, 60])
     kept = y != 2
     classifier = fit(X[kept], y[kept], (truth + 3 * (y < 0))[kept] if ordered else None)
@@ -37,7 +37,7 @@ def test_an_unlabelled_fault_is_not_learnt_as_the_only_known_state():
     assert roc_auc_score(states == 0, classifier.score_samples(test)) > 0.97
 
 
-def test_order_mends_pseudo_labels_and_follows_a_change_of_state():
+def test_order_corrects_pseudo_labels_and_follows_a_change_of_state():
     X, y, truth = partly_labelled(15, [100, 100], loudness=0.6)
     groups = np.where(y < 0, 2, y)
 
@@ -72,10 +72,11 @@ def test_probabilities_are_modest_where_states_overlap():
     assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.12)
 
 
-@pytest.mark.parametrize(("name", "least"), [("lopsided", 0.95), ("other-load", 0.95)])
-def test_real_pools_help(data, name, least):
-    task = TASKS[name](data, 50)
+@pytest.mark.parametrize(("name", "seed"), [("lopsided", 50), ("other-load", 102)])
+def test_real_pools_help(data, name, seed):
+    """Under seed 102, the change of load makes a balanced pool look three to one at first."""
+    task = TASKS[name](data, seed)
     alone = task.labels_only()
     before = fit(alone.X, alone.y).score(task.X_test, task.y_test)
     after = fit(task.X, task.y).score(task.X_test, task.y_test)
-    assert after > max(least, before - 0.005)
+    assert after > max(0.95, before - 0.005)
