@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from firmware_protocol.arrays import Float32Array
 from firmware_protocol.channels import ACCELERATION, ANGLE, ANGULAR_VELOCITY, MAGNETIC
-from trainer.features.groups import Envelopes, LagCovariance, Moments, Spectrum
+from trainer.features.groups import Envelopes, LagCovariance, Moments, Periodogram, Spectrum
 from trainer.learning.sampling import evenly
 
 HEADING = ("yaw", *MAGNETIC)
@@ -92,16 +92,22 @@ class Levels(nn.Module):
 
 
 class FrontEnd(nn.Module):
-    """The `feature_groups` of the motion, then the `Levels` of the channels that `levels` indexes.
+    """Computes the `feature_groups` of a window's motion, then the `Levels` of some channels.
 
-    `X` gives the shape and each channel's usual size. Of named channels, angles are unwrapped, and
-    those in HEADING are left out whenever the accelerometer or the gyro is there.
+    `X` gives the window's shape and each channel's typical size, and `levels` indexes the channels
+    whose levels are used. If the channels are named, angles are unwrapped, and those in HEADING are
+    left out whenever the accelerometer or the gyro is there. Turn `periodogram` off to compare
+    operating conditions, because a change of speed moves the narrow lines that it shows.
     """
 
     size: Tensor
 
     def __init__(
-        self, X: Float32Array, channels: Sequence[str] | None = None, levels: Sequence[int] = ()
+        self,
+        X: Float32Array,
+        channels: Sequence[str] | None = None,
+        levels: Sequence[int] = (),
+        periodogram: bool = True,
     ) -> None:
         super().__init__()
         names = [""] * X.shape[1] if channels is None else list(channels)
@@ -113,10 +119,10 @@ class FrontEnd(nn.Module):
         self.register_buffer("size", size.nan_to_num(1.0)[:, None])
 
         motion, samples = self.motion(sample), X.shape[2]
+        spectral = (Spectrum, Periodogram, Envelopes) if periodogram else (Spectrum, Envelopes)
         self.feature_groups = nn.ModuleList(
             [
-                nn.Sequential(Span(0, len(direct)), Spectrum(samples)),
-                nn.Sequential(Span(0, len(direct)), Envelopes(samples)),
+                *(nn.Sequential(Span(0, len(direct)), each(samples)) for each in spectral),
                 Moments(samples),
                 *_couplings(motion[:, : len(direct)], most_lags=min(32, samples // 2)),
                 *_couplings(motion, most_lags=2),

@@ -10,8 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from firmware_protocol.arrays import Float64Array
+
+LONGEST_SEGMENT = 512
 FLOOR = 1e-5
 """Power below this share of a channel's usual power counts as silence."""
+
+
+def sine_tapers(count: int, length: int) -> Float64Array:
+    """(count, length) orthonormal tapers."""
+    phase = np.pi * np.outer(np.arange(1, count + 1), np.arange(1, length + 1)) / (length + 1)
+    return np.asarray(np.sin(phase) * math.sqrt(2 / (length + 1)))
 
 
 class Spectrogram(nn.Module):
@@ -21,14 +30,15 @@ class Spectrogram(nn.Module):
     tapers: Tensor
     basis: Tensor
 
-    def __init__(self, samples: int, length: int, tapers: int, step: int) -> None:
+    def __init__(self, samples: int, tapers: Float64Array) -> None:
+        """`tapers` is (tapers, segment length). The segments overlap by at least half."""
         super().__init__()
+        length = tapers.shape[1]
         time = np.arange(length)
-        starts = np.linspace(0, samples - length, 1 + math.ceil((samples - length) / step))
-        sines = np.sin(np.pi * np.outer(np.arange(1, tapers + 1), time + 1) / (length + 1))
+        starts = np.linspace(0, samples - length, 1 + math.ceil((samples - length) / (length // 2)))
         phase = 2 * np.pi * np.outer(time, np.arange(length // 2 + 1)) / length
         self.register_buffer("frames", torch.tensor(starts.astype(int)[:, None, None] + time))
-        self.register_buffer("tapers", torch.tensor(sines * math.sqrt(2 / (length + 1))).float())
+        self.register_buffer("tapers", torch.tensor(tapers).float())
         self.register_buffer(
             "basis", torch.tensor(np.hstack([np.cos(phase), np.sin(phase)])).float()
         )
@@ -40,15 +50,32 @@ class Spectrogram(nn.Module):
 
 
 class Spectrum(nn.Module):
-    """The log spectrum, averaged over sine tapers and over segments of at most `longest`."""
+    """The log power spectrum, averaged over three sine tapers and over segments."""
 
-    def __init__(self, samples: int, longest: int = 512, tapers: int = 3) -> None:
+    def __init__(self, samples: int) -> None:
         super().__init__()
-        length = min(samples, longest)
-        self.power = Spectrogram(samples, length, tapers, length // 2)
+        self.power = Spectrogram(samples, sine_tapers(3, min(samples, LONGEST_SEGMENT)))
 
     def forward(self, motion: Tensor) -> Tensor:
         return self.power.forward(motion).mean(dim=2).log().flatten(1)
+
+
+class Periodogram(nn.Module):
+    """The amplitude spectrum without a taper, relative to its own root mean square.
+
+    It shows narrow lines in broadband noise, which `Spectrum` blurs with its tapers and flattens
+    with its logarithm.
+    """
+
+    def __init__(self, samples: int) -> None:
+        super().__init__()
+        length = min(samples, LONGEST_SEGMENT)
+        self.power = Spectrogram(samples, np.full((1, length), length**-0.5))
+
+    def forward(self, motion: Tensor) -> Tensor:
+        power = self.power.forward(motion).mean(dim=2)
+        # Near the mean power, twice the root changes as fast as the logarithm does.
+        return 2 * (power / power.mean(dim=2, keepdim=True)).sqrt().flatten(1)
 
 
 class Envelopes(nn.Module):
@@ -57,7 +84,7 @@ class Envelopes(nn.Module):
     def __init__(self, samples: int) -> None:
         super().__init__()
         length = min(16, max(4, samples // 5))
-        self.power = Spectrogram(samples, length, 1, length // 2)
+        self.power = Spectrogram(samples, sine_tapers(1, length))
 
     def forward(self, motion: Tensor) -> Tensor:
         power = self.power.forward(motion)

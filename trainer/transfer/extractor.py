@@ -46,7 +46,7 @@ class FeatureExtractor:
         self._eemd = None if features == "spectra" else EEMDFeatures(random_state=seed)
 
     def fit_transform(self, X: Float32Array) -> Features:
-        self._front_end = FrontEnd(X, self._channels) if self._spectra else None
+        self._front_end = FrontEnd(X, self._channels, periodogram=False) if self._spectra else None
         if self._eemd is None:
             return self._join(X, None)
         statistics = self._eemd.fit_transform(X)

@@ -6,7 +6,7 @@ from firmware_protocol.channels import CHANNELS
 from tests.support.hums import hums
 from trainer import SSDLClassifier
 from trainer.features.frontend import FrontEnd
-from trainer.features.groups import LagCovariance, Spectrum
+from trainer.features.groups import LagCovariance, Periodogram, Spectrum
 from trainer.learning.levels import trusted_levels
 
 STATES = np.repeat([0, 1, 2], 12)
@@ -20,6 +20,14 @@ def wrapped(degrees):
 def test_the_spectrum_peaks_at_the_pitch():
     tone = torch.sin(2 * torch.pi * 40 / 512 * torch.arange(2000))[None, None]
     assert abs(int(Spectrum(2000)(tone).argmax()) - 40) <= 1
+
+
+def test_the_periodogram_resolves_close_lines_at_any_amplitude():
+    phase = 2 * torch.pi * torch.arange(400) / 400
+    tones = (torch.sin(40 * phase) + torch.sin(42 * phase))[None, None]
+    features = Periodogram(400)(tones)[0]
+    assert torch.nonzero(features > 1).ravel().tolist() == [40, 42]
+    np.testing.assert_allclose(Periodogram(400)(9 * tones)[0], features, atol=0.01)
 
 
 def test_the_series_is_a_matrix_logarithm():
