@@ -1,6 +1,8 @@
 """Temperature scaling, which calibrates the network's probabilities."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 import torch
@@ -10,17 +12,37 @@ from torch.nn import functional
 from firmware_protocol.arrays import IndexArray
 
 TEMPERATURES = np.geomspace(0.3, 8, 100).tolist()
-USUAL_TEMPERATURE = 0.6
-"""For when no label can be held out. Under 1, since label smoothing causes underconfidence."""
+DEFAULT_TEMPERATURE = 0.6
+"""Used if no label can be held out. It is under 1, as label smoothing lowers confidence."""
 
 
-def fit_temperature(held_out: Sequence[tuple[Tensor, IndexArray]]) -> float:
-    """The temperature of greatest likelihood, from held-out logits and their labels."""
-    if not held_out:
-        return USUAL_TEMPERATURE
-    logits = torch.cat([each for each, _ in held_out])
-    labels = np.concatenate([each for _, each in held_out])
+@dataclass(frozen=True)
+class FoldResult:
+    """The outputs of a model that was trained without one fold of the labelled windows."""
+
+    logits: Tensor
+    """Of the held-out windows."""
+    labels: IndexArray
+    """Of the held-out windows."""
+    pool_predictions: IndexArray
+
+
+def fit_temperature(results: Sequence[FoldResult], balanced_pool: bool) -> float:
+    """The temperature of greatest held-out likelihood, among those that are not overconfident.
+
+    The mean confidence may not exceed the held-out accuracy. With few labels that accuracy is a
+    noisy estimate, so a balanced pool gives a second one: how often the folds' models agree on it.
+    """
+    if not results:
+        return DEFAULT_TEMPERATURE
+    logits = torch.cat([each.logits for each in results])
+    labels = np.concatenate([each.labels for each in results])
     targets, weights = torch.from_numpy(labels), torch.tensor(1 / np.bincount(labels)[labels])
+    weights /= weights.sum()
+    accuracy = float(weights @ (logits.argmax(dim=1) == targets).double())
+    if balanced_pool:
+        pairs = combinations((each.pool_predictions for each in results), 2)
+        accuracy = min(accuracy, float(np.mean([first == second for first, second in pairs])))
     # Zero errors in n windows do not prove a zero error rate, so assume half an error.
     smoothing = 0.5 / (len(labels) + 1)
 
@@ -30,16 +52,8 @@ def fit_temperature(held_out: Sequence[tuple[Tensor, IndexArray]]) -> float:
         )
         return float((losses * weights).sum())
 
-    return float(min(TEMPERATURES, key=loss))
+    def confidence(temperature: float) -> float:
+        return float(weights @ (logits / temperature).softmax(dim=1).amax(dim=1).double())
 
-
-def cap_confidence(logits: Tensor, temperature: float, accuracy: float) -> float:
-    """`temperature`, raised until the mean confidence in `logits` is at most `accuracy`.
-
-    The held-out labels leak back into training through the pseudo-labels. That makes the held-out
-    estimate optimistic, above all where self-training gains least.
-    """
-    for candidate in TEMPERATURES:
-        if candidate >= temperature and (logits / candidate).softmax(1).amax(1).mean() <= accuracy:
-            return float(candidate)
-    return float(TEMPERATURES[-1])
+    allowed = [each for each in TEMPERATURES if confidence(each) <= accuracy]
+    return float(min(allowed, key=loss, default=TEMPERATURES[-1]))

@@ -1,6 +1,6 @@
 """How the product trains its network: after a learnt metric, with input noise, warm-started."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,6 @@ from trainer.learning.loop import Data, Round
 from trainer.learning.metric import Affine, Scatter
 from trainer.learning.network import Sparsity, SSAESoftmax, descend, pretrain
 from trainer.learning.pool_statistics import PoolStatistics
-from trainer.learning.sampling import folds
 
 BATCH = 96
 LEARNING_RATE = 3e-3
@@ -52,11 +51,8 @@ class WarmStart:
     """Pre-trains once, on every window, then fine-tunes the same network round after round."""
 
     def __init__(self, statistics: PoolStatistics, last_round: int) -> None:
-        self.statistics, self.settings, self.last_round = (
-            statistics,
-            statistics.settings,
-            last_round,
-        )
+        self.statistics, self.settings = statistics, statistics.settings
+        self.last_round = last_round
 
     def __call__(
         self, data: Data, this: Round, previous: SSAESoftmax | None, generator: torch.Generator
@@ -65,41 +61,13 @@ class WarmStart:
         steps = FIRST_STEPS if previous is None else ROUND_STEPS
         if this.number == self.last_round:
             steps = int(np.clip(len(rows) // 16, *LAST_STEPS))
-        return self._train(data, rows, labels, this.number, previous, steps, generator)
-
-    def held_out_logits(
-        self, data: Data, last: Round, generator: torch.Generator
-    ) -> Iterator[tuple[Tensor, IndexArray]]:
-        """For each fold: the logits of its labelled windows, and their labels.
-
-        Each comes from a network that is trained like the last one, but without that fold.
-        """
-        rows, labels = last.enlarged(data)
-        given = self.statistics.labelled
-        # Ω starts with the labelled windows, so their positions in it are the same.
-        for _, held in folds(given.labels, given.groups):
-            kept = np.delete(np.arange(len(rows)), held)
-            network = self._train(
-                data, rows[kept], labels[kept], last.number, None, FIRST_STEPS, generator
-            )
-            yield network(given.inputs[held]).detach(), given.labels[held]
-
-    def _train(
-        self,
-        data: Data,
-        rows: IndexArray,
-        labels: IndexArray,
-        number: int,
-        network: SSAESoftmax | None,
-        steps: int,
-        generator: torch.Generator,
-    ) -> MetricSSAE:
-        weights = self._weights(labels, data.labels[rows] >= 0, number)
+        weights = self._weights(labels, data.labels[rows] >= 0, this.number)
         effective = 1 / np.bincount(labels, weights.square().numpy())
         sufficiency = min(1.0, float(np.median(effective)) * data.states / ENOUGH_WINDOWS)
         metric = self._metric(
             Scatter.of(data.inputs[rows], labels, weights), len(rows), sufficiency
         )
+        network = previous
         if not isinstance(network, MetricSSAE):
             network = self._pretrained(metric(data.inputs), data.states, generator)
         network.metric = metric

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from firmware_protocol.arrays import Float32Array, IndexArray
 from trainer.learning.network import SSAESoftmax
-from trainer.learning.novelty import InlierScore
+from trainer.learning.novelty import InlierScore, ambiguity
 from trainer.learning.projection import Projection
 
 BATCH_VALUES = 2**16
@@ -33,8 +33,9 @@ class Diagnoser(nn.Module):
     def forward(self, window: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         inputs, residual = self.projection(self.front_end(window))
         features = self.network.embed(inputs)
-        probabilities = (self.network.head(features) / self.temperature).softmax(dim=1)
-        return probabilities, self.inlier_score(inputs, residual), features
+        logits = self.network.head(features)
+        score = self.inlier_score(inputs, residual) - ambiguity(logits)
+        return (logits / self.temperature).softmax(dim=1), score, features
 
 
 def in_batches(

@@ -14,6 +14,10 @@ NEIGHBOURS = 3
 SHRINKAGE = 0.4
 NUISANCE_SCALE = 0.5
 UNKNOWN_DEVIATIONS = 4.0
+AMBIGUITY_WEIGHT = 0.2
+"""It is small because the network is confident of an unlabelled state that was in its pool."""
+AMBIGUITY_QUANTILE = 0.95
+"""The threshold for `unknown` allows for the penalty of this share of the known windows."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,14 @@ class InlierScore(nn.Module):
         return -0.5 * (1 + squared).log()
 
 
+def ambiguity(logits: Tensor) -> Tensor:
+    """The penalty on the inlier score for a low maximum softmax probability.
+
+    A new state that lies between known ones is near to their windows, so distance alone misses it.
+    """
+    return -AMBIGUITY_WEIGHT * logits.softmax(dim=1).amax(dim=1).log()
+
+
 def held_out(
     trusted: ProjectedWindows, others: ProjectedWindows | None = None
 ) -> tuple[Float64Array, Float64Array]:
@@ -79,8 +91,15 @@ def held_out(
     return own, np.mean(theirs, axis=0) if theirs else np.empty(0)
 
 
-def unknown_below(trusted: ProjectedWindows) -> float:
-    """A threshold on the inlier score that windows of the known states seldom fall under."""
+def unknown_below(trusted: ProjectedWindows, logits: Tensor) -> float:
+    """A threshold on the model's score that windows of the known states seldom fall under.
+
+    `logits` are of windows of the known states, held out if possible.
+    """
+    return _distance_threshold(trusted) - float(ambiguity(logits).quantile(AMBIGUITY_QUANTILE))
+
+
+def _distance_threshold(trusted: ProjectedWindows) -> float:
     scores = held_out(trusted)[0]
     scores = scores[~np.isnan(scores)]
     if len(scores) < 2:

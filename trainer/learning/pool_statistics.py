@@ -121,13 +121,6 @@ class PoolStatistics:
         alone = self.trust * self.settings.pool_weight
         return ordered * self.settings.ordered_pool_weight + (1 - ordered) * alone
 
-    @property
-    def best_accuracy(self) -> float:
-        """The highest accuracy that self-training can be expected to reach."""
-        unresolved = (1 - self.trust) * (1 - self.ordered)
-        # The model has 1.5 times a fold's labels, which removes some of the errors.
-        return 1 - unresolved * 0.85 * (1 - self.accuracy)
-
     def _nearest_centre(self, examples: ProjectedWindows, inputs: Tensor) -> IndexArray:
         scatter = Scatter.of(examples.inputs, examples.labels)
         return scatter.distances(inputs, self.settings.shrinkage[0]).argmin(dim=1).numpy()

@@ -86,7 +86,7 @@ def _in_order(
 
 
 @dataclass(frozen=True)
-class GrowingShares:
+class GrowingQuotas:
     """GEM with a quota for each state that grows from half to all of its own pseudo-labels.
 
     In a balanced pool, no quota exceeds the median state's until the last round. That keeps a state

@@ -1,5 +1,6 @@
 """The product's training from end to end: sample, project, self-train, calibrate."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -10,17 +11,18 @@ from torch import Tensor, nn
 from firmware_protocol.arrays import Float32Array, IndexArray
 from firmware_protocol.errors import RigwatchError
 from trainer.features.frontend import FrontEnd
-from trainer.learning.calibration import cap_confidence, fit_temperature
+from trainer.learning.calibration import FoldResult, fit_temperature
 from trainer.learning.learner import WarmStart
 from trainer.learning.loop import Data, Recipe, Round, self_train
 from trainer.learning.metric import Scatter
 from trainer.learning.model import Diagnoser, in_batches
+from trainer.learning.network import SSAESoftmax
 from trainer.learning.novelty import InlierScore, unknown_below
 from trainer.learning.paper import GEM
 from trainer.learning.pool_statistics import PoolStatistics
 from trainer.learning.projection import Projection, feature_scale, group_scale
-from trainer.learning.sampling import balanced_subsample, thin_pool
-from trainer.learning.selection import DistanceInContext, GrowingShares
+from trainer.learning.sampling import balanced_subsample, folds, thin_pool
+from trainer.learning.selection import DistanceInContext, GrowingQuotas
 from trainer.learning.settings import TrainingSettings
 
 MAX_LABELLED = 8000
@@ -40,6 +42,32 @@ class Trained:
     unknown_below: float
 
 
+@dataclass(frozen=True)
+class _Features:
+    """The front end's output for some windows, with their labels and recordings."""
+
+    values: Tensor
+    labels: IndexArray
+    groups: IndexArray | None
+    group_sizes: list[int] | None
+    """The size of each group of features, or None if the front end is the caller's own."""
+
+    def __getitem__(self, rows: IndexArray) -> "_Features":
+        groups = None if self.groups is None else self.groups[rows]
+        return _Features(self.values[rows], self.labels[rows], groups, self.group_sizes)
+
+    def without(self, rows: IndexArray) -> "_Features":
+        return self[np.delete(np.arange(len(self.labels)), rows)]
+
+
+@dataclass(frozen=True)
+class _SelfTrained:
+    projection: Projection
+    statistics: PoolStatistics
+    network: SSAESoftmax
+    rounds: list[Round]
+
+
 def kept_labels(labels: IndexArray, limit: int = MAX_LABELLED) -> IndexArray:
     """The rows of the labelled windows that a fit uses."""
     rows = np.flatnonzero(labels >= 0)
@@ -56,61 +84,100 @@ def train(
     progress: Callable[[int, int], object],
 ) -> Trained:
     rows = _sample(front_end, X, labels, groups, settings)
-    features, projection = _project(front_end, X, labels, groups, rows, settings)
-    inputs, residual = projection(features)
-    del features
-    data = Data(inputs, labels[rows], None if groups is None else groups[rows])
-    statistics = PoolStatistics(data, residual, settings)
+    features = _extract(front_end, X, labels, groups, rows)
+    held_out = _held_out_rows(features) if settings.calibrate else []
+    # Progress has one step for each round of each fit, and one for the rest.
+    steps = (1 + len(held_out)) * (1 + _round_count(features.labels, settings)) + 1
+    step = itertools.count(1)
 
-    rounds = settings.rounds if len(data.pool) and data.states > 1 else 0
-    learner = WarmStart(statistics, rounds)
-    sampler = GEM(rounds) if settings.equal_quotas else GrowingShares(rounds, statistics.imbalanced)
-    recipe = Recipe(learner, DistanceInContext(statistics), sampler)
-    network, trail = self_train(
-        data, recipe, seed, lambda done, _: progress(done.number + 1, rounds + 2)
-    )
+    def fit(chosen: _Features, fit_seed: int) -> _SelfTrained:
+        return _self_train(chosen, settings, fit_seed, lambda: progress(next(step), steps))
 
-    temperature = 1.0
-    if settings.calibrate and data.states > 1:
-        generator = torch.Generator().manual_seed(seed)
-        temperature = fit_temperature(list(learner.held_out_logits(data, trail[-1], generator)))
-        if rounds:
-            logits = network(inputs[data.pool]).detach()
-            temperature = cap_confidence(logits, temperature, statistics.best_accuracy)
-    inliers, states = _inliers(statistics, trail[-1])
+    fitted = fit(features, seed)
+    statistics, network = fitted.statistics, fitted.network
+    # Each fold repeats every step that uses labels. Feature weights or pseudo-labels from the full
+    # fit would leak the held-out labels.
+    results = [
+        _fold_result(fit(features.without(held), seed + number), features[held])
+        for number, held in enumerate(held_out, start=1)
+    ]
+    balanced_pool = len(statistics.data.pool) > 0 and not statistics.imbalanced
+    temperature = fit_temperature(results, balanced_pool) if settings.calibrate else 1.0
+    inliers, states = _inliers(statistics, fitted.rounds[-1])
     trusted = replace(statistics.windows[inliers], labels=states)
-    module = Diagnoser(front_end, projection, network, temperature, InlierScore(trusted))
+    logits = [each.logits for each in results] or [network(trusted.inputs).detach()]
+    module = Diagnoser(front_end, fitted.projection, network, temperature, InlierScore(trusted))
     trained = Trained(
         module.eval().requires_grad_(False),
-        [replace(each, selected=rows[each.selected]) for each in trail],
-        unknown_below(trusted),
+        [replace(each, selected=rows[each.selected]) for each in fitted.rounds],
+        unknown_below(trusted, torch.cat(logits)),
     )
-    progress(rounds + 2, rounds + 2)
+    progress(steps, steps)
     return trained
 
 
-def _project(
+def _round_count(labels: IndexArray, settings: TrainingSettings) -> int:
+    """Self-training needs a pool and at least two states."""
+    return settings.rounds if labels.min() < 0 < labels.max() else 0
+
+
+def _self_train(
+    features: _Features,
+    settings: TrainingSettings,
+    seed: int,
+    on_round: Callable[[], object],
+) -> _SelfTrained:
+    projection = _fit_projection(features, settings)
+    inputs, residual = projection(features.values)
+    data = Data(inputs, features.labels, features.groups)
+    statistics = PoolStatistics(data, residual, settings)
+    count = _round_count(data.labels, settings)
+    sampler = GEM(count) if settings.equal_quotas else GrowingQuotas(count, statistics.imbalanced)
+    recipe = Recipe(WarmStart(statistics, count), DistanceInContext(statistics), sampler)
+    network, rounds = self_train(data, recipe, seed, lambda *_: on_round())
+    return _SelfTrained(projection, statistics, network, rounds)
+
+
+def _held_out_rows(features: _Features) -> list[IndexArray]:
+    """The labelled rows of each cross-validation fold. One state needs no calibration."""
+    labelled = np.flatnonzero(features.labels >= 0)
+    labels = features.labels[labelled]
+    groups = None if features.groups is None else features.groups[labelled]
+    return [labelled[held] for _, held in folds(labels, groups)] if labels.any() else []
+
+
+def _fold_result(fitted: _SelfTrained, held_out: _Features) -> FoldResult:
+    data = fitted.statistics.data
+    with torch.no_grad():
+        logits = fitted.network(fitted.projection(held_out.values)[0])
+        predictions = fitted.network(data.inputs[data.pool]).argmax(dim=1).numpy()
+    return FoldResult(logits, held_out.labels, predictions)
+
+
+def _extract(
     front_end: nn.Module,
     X: Float32Array,
     labels: IndexArray,
     groups: IndexArray | None,
     rows: IndexArray,
-    settings: TrainingSettings,
-) -> tuple[Tensor, Projection]:
-    features = in_batches(front_end, X, rows)
-    if features.ndim != 2 or not features.isfinite().all():
+) -> _Features:
+    values = in_batches(front_end, X, rows)
+    if values.ndim != 2 or not values.isfinite().all():
         raise RigwatchError("the front end must give one row of finite features for each window")
-    labels = labels[rows]
-    scale = feature_scale(
-        features, labels, STANDARDISATION if isinstance(front_end, FrontEnd) else 1.0
-    )
-    if isinstance(front_end, FrontEnd) and settings.weigh_feature_groups:
-        weighting = kept_labels(labels, WEIGHTING_WINDOWS)
+    sizes = None
+    if isinstance(front_end, FrontEnd):
         sizes = [part.shape[1] for part in front_end.parts(torch.from_numpy(X[:1].copy()))]
-        feature_groups = list(torch.split(features[weighting] * scale, sizes, dim=1))
-        recordings = None if groups is None else groups[rows[weighting]]
-        scale *= group_scale(feature_groups, labels[weighting], recordings, settings.shrinkage[0])
-    return features, Projection(features, labels, scale)
+    return _Features(values, labels[rows], None if groups is None else groups[rows], sizes)
+
+
+def _fit_projection(features: _Features, settings: TrainingSettings) -> Projection:
+    sizes = features.group_sizes
+    scale = feature_scale(features.values, features.labels, STANDARDISATION if sizes else 1.0)
+    if sizes and settings.weigh_feature_groups:
+        sample = features[kept_labels(features.labels, WEIGHTING_WINDOWS)]
+        feature_groups = list(torch.split(sample.values * scale, sizes, dim=1))
+        scale *= group_scale(feature_groups, sample.labels, sample.groups, settings.shrinkage[0])
+    return Projection(features.values, features.labels, scale)
 
 
 def _sample(
@@ -123,8 +190,9 @@ def _sample(
     """A bounded number of rows. A large pool is read once, to find its rare states."""
     labelled, pool = kept_labels(labels), np.flatnonzero(labels < 0)
     if len(pool) > MAX_POOL:
-        features, projection = _project(front_end, X, labels, groups, labelled, settings)
-        scatter = Scatter.of(projection(features)[0], labels[labelled])
+        features = _extract(front_end, X, labels, groups, labelled)
+        projection = _fit_projection(features, settings)
+        scatter = Scatter.of(projection(features.values)[0], features.labels)
         metric = scatter.metric(settings.shrinkage[0])
         centres = metric(scatter.centres)
 

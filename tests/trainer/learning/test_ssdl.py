@@ -55,9 +55,9 @@ def test_a_new_state_is_unknown_and_the_known_ones_are_not(fitted):
 
 def test_the_file_answers_as_the_estimator_does(fitted, tmp_path):
     model = Model(exported(fitted, tmp_path))
-    probabilities, familiarity = model.run(X_TEST)
+    probabilities, scores = model.run(X_TEST)
     np.testing.assert_allclose(probabilities, fitted.predict_proba(X_TEST), atol=1e-4)
-    np.testing.assert_allclose(familiarity, fitted.score_samples(X_TEST), atol=1e-3)
+    np.testing.assert_allclose(scores, fitted.score_samples(X_TEST), atol=1e-3)
     np.testing.assert_allclose(model.features(X_TEST), fitted.transform(X_TEST), atol=1e-3)
     assert (model.card.states, model.card.window) == (("0", "1", "2"), 45)
 
@@ -73,6 +73,13 @@ def test_the_same_seed_gives_the_same_bytes_and_no_global_generator_moves(fitted
     assert torch.equal(torch.get_rng_state(), torch_before)
     assert again == exported(fitted, tmp_path) != exported(unseeded, tmp_path)
     assert b".py" not in again[:50_000]
+
+
+def test_progress_counts_the_cross_validation_too():
+    seen = []
+    settings = TrainingSettings(rounds=1, pretraining_steps=2)
+    SSDLClassifier(settings=settings).fit(X, Y, progress=lambda *step: seen.append(step))
+    assert seen == [(done, 9) for done in range(1, 10)]
 
 
 def test_names_work_in_a_pipeline_with_groups_and_progress():
@@ -117,11 +124,11 @@ def test_any_shape_and_any_few_labels_train_and_export(labels, pools, shape, tmp
 def test_one_state_gives_a_novelty_detector(pool, tmp_path):
     windows, y, _ = partly_labelled(30, [pool])
     classifier = SSDLClassifier(random_state=0).fit(windows, y)
-    probabilities, familiarity = Model(exported(classifier, tmp_path)).run(fresh([0, 4])[0])
-    known, strange = (familiarity < classifier.unknown_below_).reshape(2, -1).mean(axis=1)
+    probabilities, scores = Model(exported(classifier, tmp_path)).run(fresh([0, 4])[0])
+    known, novel = (scores < classifier.unknown_below_).reshape(2, -1).mean(axis=1)
     assert (probabilities == 1).all()
     assert known < 0.05
-    assert strange > 0.9
+    assert novel > 0.9
 
 
 @pytest.mark.parametrize("level", [0.0, 9876.543])

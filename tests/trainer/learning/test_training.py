@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from sklearn.metrics import roc_auc_score
 
 from tests.support.hums import fresh, hums, partly_labelled
@@ -38,7 +39,7 @@ def test_an_unlabelled_fault_is_not_learnt_as_the_only_known_state():
 
 
 def test_order_corrects_pseudo_labels_and_follows_a_change_of_state():
-    X, y, truth = partly_labelled(15, [100, 100], loudness=0.6)
+    X, y, truth = partly_labelled(15, [100, 100], loudness=0.5)
     groups = np.where(y < 0, 2, y)
 
     def right(last):
@@ -70,6 +71,27 @@ def test_probabilities_are_modest_where_states_overlap():
     accuracy = evaluate(states, probabilities, range(3)).accuracy
     assert 0.4 < accuracy < 0.85
     assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.12)
+
+
+def test_random_labels_give_no_confidence():
+    """Steps that are fitted to all the labels would make held-out ones look predictable."""
+    X = hums([0] * 160, channels=12, loudness=0)
+    y = np.where(np.arange(160) < 40, np.arange(160) % 4, -1)
+    classifier = SSDLClassifier(random_state=0).fit(X, y)
+    test, _ = fresh([0], 200, channels=12, loudness=0)
+    assert classifier.predict_proba(test).max(axis=1).mean() < 0.4
+
+
+def test_a_window_between_two_states_scores_lower_than_its_distance_says():
+    module = fit(*partly_labelled(10, [60, 60])[:2]).module_
+
+    def penalty(windows):
+        windows = torch.from_numpy(windows)
+        distance_score = module.inlier_score(*module.projection(module.front_end(windows)))
+        return float((distance_score - module(windows)[1]).mean())
+
+    mixed = (hums([0] * 40, seed=1) + hums([1] * 40, seed=2)) / 2**0.5
+    assert penalty(mixed) > 2 * penalty(fresh([0, 1])[0]) > 0
 
 
 @pytest.mark.parametrize(("name", "seed"), [("lopsided", 50), ("other-load", 102)])
