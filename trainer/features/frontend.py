@@ -1,4 +1,4 @@
-"""The front end: a raw window to features, as one torch module that exports to ONNX."""
+"""The front end: one torch module that turns a raw window into features and exports to ONNX."""
 
 from collections.abc import Sequence
 
@@ -12,18 +12,18 @@ from trainer.features.groups import Envelopes, LagCovariance, Moments, Periodogr
 from trainer.learning.sampling import evenly
 
 HEADING = ("yaw", *MAGNETIC)
-"""Their level, and even how they move, depend on which way the machine faces."""
+"""The level and the motion of these channels depend on which way the machine faces."""
 
 SIZING_WINDOWS = 256
 COUPLED_CHANNELS = 16
-"""Channels are paired only within sets of this many, so that features grow no faster than they."""
+"""Channels are paired only within sets of this many, so that the feature count grows linearly."""
 COVARIANCE_SIZE = 48
 LIMIT = 1e6
-"""In typical standard deviations. No sensor spans more, and more would overflow the features."""
+"""Inputs are clipped at this many typical deviations, since more would overflow the features."""
 _TINY = 1e-18
 
 
-class Span(nn.Module):
+class ChannelRange(nn.Module):
     """Selects a range of channels."""
 
     def __init__(self, start: int, stop: int) -> None:
@@ -34,7 +34,7 @@ class Span(nn.Module):
         return motion[:, self.start : self.stop]
 
 
-class Steps(nn.Module):
+class Differences(nn.Module):
     """First differences, which emphasise high frequencies."""
 
     def forward(self, motion: Tensor) -> Tensor:
@@ -56,7 +56,7 @@ class Unwrap(nn.Module):
 
     def forward(self, window: Tensor) -> Tensor:
         window = window[:, self.chosen]
-        # Taking the first sample away before any sum leaves a constant channel exactly zero.
+        # Subtracting the first sample before any sum leaves a constant channel exactly zero.
         moved = window - window[:, :, :1]
         if self.wraps:
             steps = moved - torch.cat([moved[:, :, :1], moved[:, :, :-1]], dim=2)
@@ -67,19 +67,19 @@ class Unwrap(nn.Module):
 class Levels(nn.Module):
     """The levels of some channels: their mean, their extremes, and their start and end."""
 
-    usual: Tensor
+    typical: Tensor
     size: Tensor
 
     def __init__(self, sample: Tensor, chosen: Sequence[int], names: Sequence[str]) -> None:
         super().__init__()
         self.unwrap = Unwrap(chosen, names)
         self.edge = sample.shape[2] // 8
-        self.register_buffer("usual", sample[:, list(chosen), :1].median(dim=0).values)
+        self.register_buffer("typical", sample[:, list(chosen), :1].median(dim=0).values)
         size = self._offsets(sample).square().mean(dim=(0, 2)).sqrt()
         self.register_buffer("size", size.where(size > _TINY, 1.0)[:, None])
 
     def _offsets(self, window: Tensor) -> Tensor:
-        first = window[:, self.unwrap.chosen, :1] - self.usual
+        first = window[:, self.unwrap.chosen, :1] - self.typical
         return first - self.unwrap.turn * torch.round(first / 360) + self.unwrap.forward(window)
 
     def forward(self, window: Tensor) -> Tensor:
@@ -87,7 +87,7 @@ class Levels(nn.Module):
         start, end = offsets[:, :, : self.edge], offsets[:, :, -self.edge :]
         means = [part.mean(dim=2) for part in (offsets, start, end)]
         levels = torch.cat([*means, offsets.amin(dim=2), offsets.amax(dim=2)], dim=1)
-        # Linear near the usual level and logarithmic far from it, so that no spike dominates.
+        # Linear near the typical level and logarithmic far from it, so that no spike dominates.
         return levels.sign() * (1 + levels.abs().clamp(max=LIMIT)).log()
 
 
@@ -122,11 +122,14 @@ class FrontEnd(nn.Module):
         spectral = (Spectrum, Periodogram, Envelopes) if periodogram else (Spectrum, Envelopes)
         self.feature_groups = nn.ModuleList(
             [
-                *(nn.Sequential(Span(0, len(direct)), each(samples)) for each in spectral),
+                *(nn.Sequential(ChannelRange(0, len(direct)), each(samples)) for each in spectral),
                 Moments(samples),
                 *_couplings(motion[:, : len(direct)], most_lags=min(32, samples // 2)),
                 *_couplings(motion, most_lags=2),
-                *(nn.Sequential(Steps(), each) for each in _couplings(motion.diff(), most_lags=3)),
+                *(
+                    nn.Sequential(Differences(), each)
+                    for each in _couplings(motion.diff(), most_lags=3)
+                ),
             ]
         )
         self.levels = Levels(sample, levels, names) if len(levels) else None
@@ -158,7 +161,7 @@ def _sort_channels(names: Sequence[str]) -> tuple[list[int], list[int]]:
 def _couplings(motion: Tensor, most_lags: int) -> list[nn.Module]:
     feature_groups: list[nn.Module] = []
     for start in range(0, motion.shape[1], COUPLED_CHANNELS):
-        span = Span(start, min(start + COUPLED_CHANNELS, motion.shape[1]))
+        span = ChannelRange(start, min(start + COUPLED_CHANNELS, motion.shape[1]))
         part = span(motion)
         lags = min(most_lags, COVARIANCE_SIZE // part.shape[1])
         feature_groups.append(nn.Sequential(span, LagCovariance(part, lags)))

@@ -1,7 +1,7 @@
 """Groups of features. Each module maps (batch, channels, samples) to (batch, features).
 
 Their input has zero mean and a deviation near 1. Their outputs are logarithms or ratios, so that
-one unit means much the same in all of them. They use only what exports to a small ONNX graph.
+their units are comparable. They use only operators that export to a small ONNX graph.
 """
 
 import math
@@ -14,7 +14,7 @@ from firmware_protocol.arrays import Float64Array
 
 LONGEST_SEGMENT = 512
 FLOOR = 1e-5
-"""Power below this share of a channel's usual power counts as silence."""
+"""Power below this share of a channel's typical power counts as silence."""
 
 
 def sine_tapers(count: int, length: int) -> Float64Array:
@@ -61,10 +61,10 @@ class Spectrum(nn.Module):
 
 
 class Periodogram(nn.Module):
-    """The amplitude spectrum without a taper, relative to its own root mean square.
+    """The power spectrum without a taper, relative to its mean, as log(1 + power).
 
-    It shows narrow lines in broadband noise, which `Spectrum` blurs with its tapers and flattens
-    with its logarithm.
+    It shows narrow lines in broadband noise. `Spectrum` blurs those with its tapers, and its
+    logarithm magnifies the noise between them.
     """
 
     def __init__(self, samples: int) -> None:
@@ -74,8 +74,7 @@ class Periodogram(nn.Module):
 
     def forward(self, motion: Tensor) -> Tensor:
         power = self.power.forward(motion).mean(dim=2)
-        # Near the mean power, twice the root changes as fast as the logarithm does.
-        return 2 * (power / power.mean(dim=2, keepdim=True)).sqrt().flatten(1)
+        return 2 * (1 + power / power.mean(dim=2, keepdim=True)).log().flatten(1)
 
 
 class Envelopes(nn.Module):
@@ -144,12 +143,12 @@ class LagCovariance(nn.Module):
         self.register_buffer("diagonals", (delay == delays) / (self.lags - delays).sqrt())
 
         self.register_buffer("whitening", self.identity.clone())
-        usual = self._normalised(motion)[0].mean(dim=0)
-        values, vectors = torch.linalg.eigh(usual)
+        typical = self._normalised(motion)[0].mean(dim=0)
+        values, vectors = torch.linalg.eigh(typical)
         self.whitening = vectors * (values + 0.003 * values.mean()).rsqrt() @ vectors.T
 
     def _normalised(self, motion: Tensor) -> tuple[Tensor, Tensor]:
-        """The covariance with its eigenvalues brought under 1, and the factor that it took."""
+        """The covariance with its eigenvalues brought under 1, and the divisor that was used."""
         delayed = self.whitening @ motion[:, :, self.frames].flatten(1, 2)
         covariance = delayed @ delayed.transpose(1, 2) / self.frames.shape[1]
         covariance = covariance + FLOOR * self.identity
@@ -158,7 +157,7 @@ class LagCovariance(nn.Module):
 
     def forward(self, motion: Tensor) -> Tensor:
         # ONNX has no eigenvalues. But for 0 < a <= 1, the sum of (1 - a)^(2^j) over j is close to
-        # -log2(a) plus a constant, and levels off below a = 2^-SQUARINGS, which makes a floor.
+        # -log2(a) plus a constant, and levels off below a = 2^-SQUARINGS, which acts as a floor.
         covariance, factor = self._normalised(motion)
         total = power = self.identity - covariance
         for _ in range(self.SQUARINGS):

@@ -1,1 +1,1 @@
-"""Learning: arrays in, arrays and models out, with no I/O."""
+"""Semi-supervised learning. This package takes arrays and returns models, and does no I/O."""

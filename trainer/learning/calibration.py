@@ -18,12 +18,11 @@ DEFAULT_TEMPERATURE = 0.6
 
 @dataclass(frozen=True)
 class FoldResult:
-    """The outputs of a model that was trained without one fold of the labelled windows."""
+    """A model's outputs on the fold that it was trained without, and on the unlabelled pool."""
 
     logits: Tensor
-    """Of the held-out windows."""
+    inlier_scores: Tensor
     labels: IndexArray
-    """Of the held-out windows."""
     pool_predictions: IndexArray
 
 

@@ -1,4 +1,4 @@
-"""What the estimators accept as windows, labels and groups; anything else gets a clear error."""
+"""Validates the windows, labels and groups that are given to the estimators."""
 
 from collections.abc import Sequence
 from numbers import Real
@@ -19,7 +19,7 @@ MAX_VALUE = 1e15
 def check_windows(
     X: ArrayLike, shape: Sequence[int] | None = None, shortest: int = MIN_SAMPLES
 ) -> Float32Array:
-    """Finite float32 (windows, channels, samples); `shape` fixes the last two, if given."""
+    """`X` as finite float32 (windows, channels, samples). `shape` fixes the last two sizes."""
     try:
         if np.iscomplexobj(X):
             raise TypeError
@@ -53,7 +53,7 @@ def check_windows(
 
 
 def encode_labels(y: ArrayLike, windows: int) -> tuple[NDArray[Any], IndexArray]:
-    """The sorted states, and each window's index into them or -1."""
+    """The sorted states, and each window's index into them, which is -1 if it has no label."""
     labels = np.asarray(y)
     if labels.shape != (windows,):
         raise RigwatchError(
@@ -81,7 +81,7 @@ def encode_labels(y: ArrayLike, windows: int) -> tuple[NDArray[Any], IndexArray]
 
 
 def encode_groups(groups: ArrayLike | None, windows: int) -> IndexArray | None:
-    """Recordings numbered in order of first appearance, so that their names change nothing."""
+    """Numbers the recordings in order of first appearance, so that their names have no effect."""
     if groups is None:
         return None
     names = np.asarray(groups)

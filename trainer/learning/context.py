@@ -4,13 +4,13 @@ import numpy as np
 
 from firmware_protocol.arrays import Float64Array, IndexArray
 
-SWITCH = 1e-4
-"""The prior chance that a recording changes state between two windows."""
+SWITCH_PROBABILITY = 1e-4
+"""The prior probability that a recording changes state between two windows."""
 SEGMENT_WINDOWS = 128
 
 
 def segments(groups: IndexArray, longest: int = SEGMENT_WINDOWS) -> IndexArray:
-    """Each recording's rows in order, in near-equal pieces: (pieces, length), padded with -1."""
+    """Splits each recording's rows into segments, as (segments, length) padded with -1."""
     order = np.argsort(groups, kind="stable")
     recordings = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
     pieces = [p for rows in recordings for p in np.array_split(rows, -(-len(rows) // longest))]
@@ -21,7 +21,7 @@ def segments(groups: IndexArray, longest: int = SEGMENT_WINDOWS) -> IndexArray:
 
 
 def successive_pairs(table: IndexArray) -> tuple[IndexArray, IndexArray]:
-    """Each row that has a next one in its segment, and that next one."""
+    """The rows of the first and of the second window in each successive pair of a segment."""
     followed = table[:, 1:] >= 0
     return table[:, :-1][followed], table[:, 1:][followed]
 
@@ -29,15 +29,15 @@ def successive_pairs(table: IndexArray) -> tuple[IndexArray, IndexArray]:
 def smooth(likelihood: Float64Array, table: IndexArray) -> Float64Array:
     """Each window's posterior given its whole segment, by the forward-backward algorithm."""
     states, real = likelihood.shape[1], table >= 0
-    seen = np.where(real[..., None], likelihood[table], 1.0)
-    posterior = seen.copy()
+    emission = np.where(real[..., None], likelihood[table], 1.0)
+    posterior = emission.copy()
     steps = range(table.shape[1])
     for direction in (steps, reversed(steps)):
         belief = np.ones((len(table), states))
         for step in direction:
             posterior[:, step] *= belief
-            belief = belief * seen[:, step]
-            belief = belief / belief.sum(axis=1, keepdims=True) + SWITCH / states
+            belief = belief * emission[:, step]
+            belief = belief / belief.sum(axis=1, keepdims=True) + SWITCH_PROBABILITY / states
     result = np.empty_like(likelihood)
     result[table[real]] = (posterior / posterior.sum(axis=2, keepdims=True))[real]
     return result
@@ -51,11 +51,11 @@ def runs(labels: IndexArray, table: IndexArray) -> IndexArray:
     return numbers
 
 
-def mean_nearby(values: Float64Array, table: IndexArray, reach: int) -> Float64Array:
-    """The mean over the windows of the same segment that are at most `reach` away."""
+def mean_nearby(values: Float64Array, table: IndexArray, radius: int) -> Float64Array:
+    """The mean over the windows of the same segment that are at most `radius` steps away."""
     real = table >= 0
     steps = np.arange(table.shape[1])
-    near = np.abs(steps[:, None] - steps) <= reach
+    near = np.abs(steps[:, None] - steps) <= radius
     result = np.empty_like(values)
     result[table[real]] = ((values[table] * real) @ near)[real] / (real * 1.0 @ near)[real]
     return result

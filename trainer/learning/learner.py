@@ -1,4 +1,4 @@
-"""How the product trains its network: after a learnt metric, with input noise, warm-started."""
+"""Trains the classifier's network, with a learnt metric, input noise and warm starts."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -21,13 +21,13 @@ WEIGHT_DECAY = 0.3
 LABEL_SMOOTHING = 0.1
 FIRST_STEPS, ROUND_STEPS, LAST_STEPS = 80, 25, (120, 300)
 ENOUGH_WINDOWS = 700
-"""This many windows estimate a covariance well."""
+"""This many windows are enough to estimate a covariance well."""
 INPUT_SCALE = 0.25
 NOISE_ROWS = 1024
 
 
 class MetricSSAE(SSAESoftmax):
-    """An SSAE-Softmax of ReLUs, after a linear map that each round estimates again."""
+    """An SSAE-Softmax network of ReLUs, behind a linear map that is refitted in each round."""
 
     metric: Affine
 
@@ -77,7 +77,7 @@ class WarmStart:
         inputs, targets = metric(data.inputs[rows]), torch.from_numpy(labels)
         # Drawing fresh noise would take as long as the step, so batches share a bank of it.
         noise = torch.randn(NOISE_ROWS, inputs.shape[1], generator=generator)
-        noise *= INPUT_SCALE * _between(self.settings.noise, sufficiency)
+        noise *= INPUT_SCALE * _interpolate(self.settings.noise, sufficiency)
         starts = torch.randint(NOISE_ROWS - BATCH, (steps,), generator=generator).tolist()
         batches = torch.multinomial(weights, steps * BATCH, True, generator=generator)
         optimiser = AdamW(
@@ -95,19 +95,19 @@ class WarmStart:
         """Sample weights that balance the states, and cap each state's pseudo-labels."""
         weights = np.ones(len(labels))
         if not given.all():
-            most = self.statistics.pool_weight(number) * np.bincount(labels, given)
-            weights[~given] = (most / (most + np.bincount(labels, ~given)))[labels[~given]]
+            cap = self.statistics.pool_weight(number) * np.bincount(labels, given)
+            weights[~given] = (cap / (cap + np.bincount(labels, ~given)))[labels[~given]]
         return torch.tensor(weights / np.bincount(labels, weights)[labels]).float()
 
     def _metric(self, scatter: Scatter, windows: int, sufficiency: float) -> Affine:
         evidence = sufficiency
-        if self.statistics.steps is not None:
-            within, pairs = self.statistics.steps
+        if self.statistics.successive_covariance is not None:
+            within, pairs = self.statistics.successive_covariance
             share = (1 - sufficiency) * pairs / (pairs + windows)
             scatter = Scatter(scatter.centres, scatter.within.lerp(within, share))
             evidence = max(sufficiency, min(1, pairs / ENOUGH_WINDOWS))
-        shrinkage = _between(self.settings.shrinkage, evidence)
-        metric = scatter.metric(shrinkage, _between(self.settings.nuisance_scale, sufficiency))
+        shrinkage = _interpolate(self.settings.shrinkage, evidence)
+        metric = scatter.metric(shrinkage, _interpolate(self.settings.nuisance_scale, sufficiency))
         return Affine(metric.centre, INPUT_SCALE * metric.matrix)
 
     def _pretrained(self, inputs: Tensor, states: int, generator: torch.Generator) -> MetricSSAE:
@@ -119,5 +119,5 @@ class WarmStart:
         return network
 
 
-def _between(ends: tuple[float, float], share: float) -> float:
+def _interpolate(ends: tuple[float, float], share: float) -> float:
     return ends[0] + share * (ends[1] - ends[0])

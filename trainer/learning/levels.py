@@ -1,7 +1,7 @@
-"""Which channels' levels may count as evidence of a state.
+"""Selects the channels whose mean levels may be used as features.
 
 A channel's mean level can be a symptom, like the tilt of a damaged vehicle. It can also be a
-confound: how the sensor was mounted on the day that a state was recorded. Levels that pass here
+confound: how the sensor was mounted on the day that a state was recorded. The selected levels
 are still weighted by how well they separate held-out labels (`projection.group_scale`).
 """
 
@@ -23,12 +23,12 @@ def trusted_levels(
     names = [""] * X.shape[1] if channels is None else list(channels)
     means = np.column_stack([_level(X[:, at], name) for at, name in enumerate(names)])
     usable = np.array([name not in HEADING for name in names])
-    posed = np.array([name in CHANNELS for name in names])
+    from_sensor = np.array([name in CHANNELS for name in names])
     # No fault moves the magnetic field, so any difference between states there is a confound.
     chance = 1 / np.bincount(labels).mean()
     limits = np.array([chance if name in MAGNETIC else 1.0 for name in names])
-    if (_contrast(means, labels) > limits)[posed].any():
-        usable &= ~posed
+    if (_variance_ratio(means, labels) > limits)[from_sensor].any():
+        usable &= ~from_sensor
     return [int(index) for index in np.flatnonzero(usable)]
 
 
@@ -39,8 +39,8 @@ def _level(windows: Float32Array, name: str) -> Float64Array:
     return np.asarray(np.angle(directions * directions.sum().conjugate()), dtype=np.float64)
 
 
-def _contrast(means: Float64Array, labels: IndexArray) -> Float64Array:
-    """Each level's variance between states over that within them.
+def _variance_ratio(means: Float64Array, labels: IndexArray) -> Float64Array:
+    """Each level's variance between states, divided by its variance within them.
 
     A ratio over 1 suggests a change of heading, offset or mounting between recordings. With one
     state, nothing shows how a level varies from day to day, so the worst is assumed.
@@ -54,6 +54,6 @@ def _contrast(means: Float64Array, labels: IndexArray) -> Float64Array:
 
 
 def _recorded_twice(labels: IndexArray, groups: IndexArray) -> bool:
-    """Whether every state has two recordings, so that levels can be tried on a held-out one."""
+    """Whether every state has two recordings, so that levels can be tested on a held-out one."""
     states = np.unique(np.column_stack([labels, groups]), axis=0)[:, 0]
     return bool(labels.max() > 0 and np.bincount(states).min() >= 2)

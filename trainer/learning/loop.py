@@ -1,4 +1,4 @@
-"""The one self-training loop (the paper's section 4). Its variants are strategies in a Recipe."""
+"""The self-training loop of the paper's section 4. A Recipe holds its variable parts."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from firmware_protocol.arrays import Float32Array, IndexArray
 
 Net = TypeVar("Net", bound=nn.Module)
-_Judged = TypeVar("_Judged", bound=nn.Module, contravariant=True)
+_Net_contra = TypeVar("_Net_contra", bound=nn.Module, contravariant=True)
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,9 @@ class Data:
     """The paper's D_l and D_u together, as the network's inputs."""
 
     inputs: Tensor
-    """(windows, features)."""
+    """The shape is (windows, features)."""
     labels: IndexArray
-    """0 to states - 1, and -1 in D_u."""
+    """A label runs from 0 to states - 1, and is -1 in D_u."""
     groups: IndexArray | None = None
     """Each window's recording. Windows of one recording are in order."""
 
@@ -49,7 +49,7 @@ class PseudoLabels:
 
 @dataclass(frozen=True)
 class Round:
-    """The audit trail of one round: the set Ψ that it trained on. Round 0 has an empty one."""
+    """The set Ψ of pseudo-labelled windows that one round trained on. It is empty in round 0."""
 
     number: int
     selected: IndexArray
@@ -71,8 +71,8 @@ class Learner(Protocol[Net]):
         """Minimise equation 1 in round 0, and equation 2 after it."""
 
 
-class Criterion(Protocol[_Judged]):
-    def __call__(self, data: Data, last: Round, network: _Judged) -> PseudoLabels:
+class Criterion(Protocol[_Net_contra]):
+    def __call__(self, data: Data, last: Round, network: _Net_contra) -> PseudoLabels:
         """Give the pool its pseudo-labels."""
 
 
@@ -101,22 +101,22 @@ def self_train(
     seed: int,
     on_round: Callable[[Round, Net], object] | None = None,
 ) -> tuple[Net, list[Round]]:
-    """The last round's network and every round's selection. Test data plays no part.
+    """Returns the last round's network and every round's selection. No test data is used.
 
     `on_round` sees each round's network, which a later round may go on to change.
     """
     generator = torch.Generator().manual_seed(seed)
     nothing = np.empty(0, dtype=np.int64)
-    trail = [Round(0, nothing, nothing)]
+    history = [Round(0, nothing, nothing)]
     network = None
     while True:
-        last = trail[-1]
+        last = history[-1]
         network = recipe.learner(data, last, network, generator)
         with torch.no_grad():
             if on_round:
                 on_round(last, network)
             if last.number == recipe.rounds(data):
-                return network, trail
+                return network, history
             predicted = recipe.criterion(data, last, network)
         chosen = recipe.sampler(predicted, last.number + 1, data.states)
-        trail.append(Round(last.number + 1, data.pool[chosen], predicted.labels[chosen]))
+        history.append(Round(last.number + 1, data.pool[chosen], predicted.labels[chosen]))

@@ -39,16 +39,16 @@ class Scatter:
     def of(cls, x: Tensor, labels: IndexArray, weights: Tensor | None = None) -> "Scatter":
         """`weights` sets how much each window counts within its own state."""
         weights = torch.ones(len(x)) if weights is None else weights
-        middle = centres(x, labels, weights)
-        # A state weighs by the square root of its size, so that a rare one is not swamped.
+        mean = centres(x, labels, weights)
+        # A state's weight is the square root of its size, so that a rare one still counts.
         share = np.sqrt(np.bincount(labels)) / np.bincount(labels, weights.numpy())
         shares = weights * torch.tensor(share[labels]).float()
-        residuals = (x - middle[labels]) * (shares / shares.sum()).sqrt()[:, None]
-        return cls(middle, residuals.T @ residuals)
+        residuals = (x - mean[labels]) * (shares / shares.sum()).sqrt()[:, None]
+        return cls(mean, residuals.T @ residuals)
 
     @property
     def variance(self) -> float:
-        """Within a state, on average over directions."""
+        """The within-state variance, averaged over all directions."""
         mean = float(self.within.diagonal().mean())
         # One label per state shows no variance, so assume half of the total, which is 1.
         return max(mean, 1e-2) if mean > 1e-6 else 0.5
@@ -62,16 +62,16 @@ class Scatter:
         values, vectors = torch.linalg.eigh(self.within.double())
         values = (1 - shrinkage) * values.clamp(min=0) + shrinkage * self.variance
         whitening = (vectors * values.rsqrt() @ vectors.T).float()
-        middle = self.centres.mean(dim=0)
-        separation = torch.linalg.svd((self.centres - middle) @ whitening, full_matrices=False)[2]
+        mean = self.centres.mean(dim=0)
+        separation = torch.linalg.svd((self.centres - mean) @ whitening, full_matrices=False)[2]
         separation = separation[: len(self.centres) - 1]
         return Affine(
-            middle,
+            mean,
             nuisance_scale * whitening
             + (1 - nuisance_scale) * whitening @ separation.T @ separation,
         )
 
     def distances(self, x: Tensor, shrinkage: float) -> Tensor:
-        """From each window to each state's centre."""
+        """The distance from each window to each state's centre."""
         metric = self.metric(shrinkage)
         return torch.cdist(metric(x), metric(self.centres))

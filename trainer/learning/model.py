@@ -1,4 +1,4 @@
-"""The fitted model as one torch module, from a raw window to its answers."""
+"""The fitted model as one torch module, from a raw window to its outputs."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,7 @@ BATCH_VALUES = 2**16
 BATCH_WINDOWS = 128
 
 
-class Diagnoser(nn.Module):
+class ClassifierModule(nn.Module):
     """Maps (batch, channels, samples) to probabilities, inlier score and the paper's f(s)."""
 
     def __init__(
@@ -41,7 +41,7 @@ class Diagnoser(nn.Module):
 def in_batches(
     function: Callable[[Tensor], Tensor], X: Float32Array, rows: IndexArray | None = None
 ) -> Tensor:
-    """`function` of the windows, or of some rows of them, a few at a time."""
+    """Applies `function` in small batches to all the windows, or to those in `rows`."""
     rows = np.arange(len(X)) if rows is None else rows
     step = min(BATCH_WINDOWS, max(1, BATCH_VALUES // X[0].size))
     with torch.no_grad():

@@ -91,15 +91,15 @@ def pretrain(
     for encoder in network.encoders:
         assert isinstance(encoder, Dense)
         decoder = Dense(encoder.weight.shape[0], encoder.weight.shape[1], generator)
-        steps = optimiser([*encoder.parameters(), *decoder.parameters()])
+        layer_optimiser = optimiser([*encoder.parameters(), *decoder.parameters()])
         for rows in batches():
             batch = inputs[rows]
             code = network.activation(encoder(batch))
-            # Sigmoid units give values in 0..1. Rectifiers' are unbounded: their decoder is
-            # linear, and a unit's activity is squashed before it meets the penalty.
-            rebuilt = decoder(code).sigmoid() if bounded else decoder(code)
+            # Sigmoid units give values in 0..1. ReLUs are unbounded, so their decoder is linear
+            # and the sparsity penalty applies to the tanh of their output.
+            reconstruction = decoder(code).sigmoid() if bounded else decoder(code)
             activity = code if bounded else code.tanh()
-            error = functional.mse_loss(rebuilt, batch, reduction="sum") / (2 * len(batch))
-            descend(steps, error + sparsity(activity))
+            error = functional.mse_loss(reconstruction, batch, reduction="sum") / (2 * len(batch))
+            descend(layer_optimiser, error + sparsity(activity))
         with torch.no_grad():
             inputs = network.activation(encoder(inputs))

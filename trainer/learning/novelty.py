@@ -1,5 +1,6 @@
 """Novelty detection: a window's distance from the windows of the known states."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +14,11 @@ ANCHORS = 1024
 NEIGHBOURS = 3
 SHRINKAGE = 0.4
 NUISANCE_SCALE = 0.5
-UNKNOWN_DEVIATIONS = 4.0
+TRUSTED_DEVIATIONS, HELD_OUT_DEVIATIONS = 4.0, 2.5
+"""The threshold for `unknown` is at least this many standard deviations under the mean score of
+the trusted windows, and of the held-out labels. The former were selected for their high scores."""
 AMBIGUITY_WEIGHT = 0.2
 """It is small because the network is confident of an unlabelled state that was in its pool."""
-AMBIGUITY_QUANTILE = 0.95
-"""The threshold for `unknown` allows for the penalty of this share of the known windows."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class ProjectedWindows:
 class InlierScore(nn.Module):
     """Minus the log distance to the nearest trusted windows, in within-state deviations.
 
-    Lower is more novel, as in scikit-learn. The model file calls this output `familiarity`.
+    Lower is more novel, as in scikit-learn. The model's output is this score minus `ambiguity`.
     """
 
     anchors: Tensor
@@ -58,10 +59,10 @@ class InlierScore(nn.Module):
         self.register_buffer("norms", self.anchors.square().sum(dim=1))
 
     def forward(self, inputs: Tensor, residual: Tensor) -> Tensor:
-        place = self.metric.forward(inputs)
-        closeness = nn.functional.linear(place, self.anchors, -self.norms / 2)
+        point = self.metric.forward(inputs)
+        closeness = nn.functional.linear(point, self.anchors, -self.norms / 2)
         # The dot product ranks well but loses precision, so the nearest are measured directly.
-        gaps = place[:, None] - self.anchors[closeness.topk(self.neighbours, dim=1).indices]
+        gaps = point[:, None] - self.anchors[closeness.topk(self.neighbours, dim=1).indices]
         squared = (gaps * gaps).sum(dim=2).mean(dim=1) + self.residual_weight * residual
         return -0.5 * (1 + squared).log()
 
@@ -79,30 +80,35 @@ def held_out(
 ) -> tuple[Float64Array, Float64Array]:
     """Cross-validated scores of the trusted windows, and the folds' mean scores of `others`.
 
-    NaN where a state has too few windows to hold one out.
+    A score is NaN where a state has too few windows to hold one out.
     """
-    own, theirs = np.full(len(trusted.labels), np.nan), []
+    own, other_scores = np.full(len(trusted.labels), np.nan), []
     variance = Scatter.of(trusted.inputs, trusted.labels).variance
     for learn, held in folds(trusted.labels, trusted.groups):
         inlier_score = InlierScore(trusted[learn], variance)
         own[held] = inlier_score(trusted.inputs[held], trusted.residual[held]).numpy()
         if others is not None:
-            theirs.append(inlier_score(others.inputs, others.residual).double().numpy())
-    return own, np.mean(theirs, axis=0) if theirs else np.empty(0)
+            other_scores.append(inlier_score(others.inputs, others.residual).double().numpy())
+    return own, np.mean(other_scores, axis=0) if other_scores else np.empty(0)
 
 
-def unknown_below(trusted: ProjectedWindows, logits: Tensor) -> float:
+def unknown_below(
+    trusted: ProjectedWindows, logits: Tensor, fold_scores: Sequence[Tensor]
+) -> float:
     """A threshold on the model's score that windows of the known states seldom fall under.
 
-    `logits` are of windows of the known states, held out if possible.
+    It is the lower of two estimates. The trusted windows, with their `logits`, are many, but the
+    projection and the network were fitted to them. The `fold_scores` of held-out labels have no
+    such bias, but may be few.
     """
-    return _distance_threshold(trusted) - float(ambiguity(logits).quantile(AMBIGUITY_QUANTILE))
-
-
-def _distance_threshold(trusted: ProjectedWindows) -> float:
-    scores = held_out(trusted)[0]
-    scores = scores[~np.isnan(scores)]
-    if len(scores) < 2:
+    own = held_out(trusted)[0] - ambiguity(logits).numpy()
+    own, limits = own[~np.isnan(own)], []
+    if len(own) > 1:
+        limits += [own.mean() - TRUSTED_DEVIATIONS * own.std(), np.quantile(own, 0.002)]
+    if fold_scores:
+        unbiased = np.concatenate(fold_scores)
+        limits.append(unbiased.mean() - HELD_OUT_DEVIATIONS * unbiased.std())
+    if not limits:
         # With no spread to estimate, allow a window as far from a label as the labels are apart.
         return -0.5 * float((2 * InlierScore(trusted).norms.max().clamp(min=1)).log1p())
-    return float(min(scores.mean() - UNKNOWN_DEVIATIONS * scores.std(), np.quantile(scores, 0.002)))
+    return float(min(limits))

@@ -17,7 +17,7 @@ from trainer.learning.network import Sparsity, SSAESoftmax, descend, epochs, pre
 
 @dataclass(frozen=True)
 class MagnitudeSpectra:
-    """The input that we give the paper's network, since the paper names none: scaled to 0..1."""
+    """Magnitude spectra scaled to 0..1, our choice of input. The paper does not name its own."""
 
     low: Float32Array
     span: Float32Array
@@ -106,7 +106,7 @@ class GEM:
 
 @dataclass(frozen=True)
 class Static:
-    """Every window whose confidence passes a fixed threshold, for a fixed number of rounds."""
+    """Selects every window whose confidence passes a fixed threshold, in every round."""
 
     rounds: int
     threshold: float

@@ -16,9 +16,10 @@ from trainer.learning.sampling import folds
 from trainer.learning.settings import TrainingSettings
 
 LONG_RUN = 8
-"""A run of this many windows with one pseudo-label needs no check against nearest neighbours."""
-REACH = 16
-SKILLS = (0.4, 0.75)
+"""A run of this many windows with one pseudo-label needs no check against the neighbour graph."""
+SMOOTHING_RADIUS = 16
+"""Inlier scores are averaged over this many windows on each side in time."""
+SKILL_RANGE = (0.4, 0.75)
 """Skill is 0 at chance and 1 when perfect. Trust in pseudo-labels rises between these values."""
 DUPLICATE_DISTANCE = 0.5
 """Windows are near duplicates if they are closer than this share of the typical distance between
@@ -36,7 +37,7 @@ class PoolStatistics:
 
     @cached_property
     def graph(self) -> NeighbourGraph:
-        """The neighbour graph, in a metric that is learnt from the labelled windows alone.
+        """The neighbour graph, in a metric that is learnt from the labelled windows unordered.
 
         A metric that had seen pseudo-labels would pull each window towards its own pseudo-label.
         """
@@ -66,7 +67,7 @@ class PoolStatistics:
         return long
 
     @cached_property
-    def steps(self) -> tuple[Tensor, int] | None:
+    def successive_covariance(self) -> tuple[Tensor, int] | None:
         """The within-state covariance, estimated from successive windows, and the pairs' count."""
         if self.segments is None:
             return None
@@ -76,7 +77,7 @@ class PoolStatistics:
 
     @cached_property
     def initial_labels(self) -> IndexArray:
-        """The nearest centre of the labelled windows."""
+        """Each window's state by the nearest centre of the labelled windows."""
         return self._nearest_centre(self.labelled, self.data.inputs)
 
     @cached_property
@@ -95,20 +96,25 @@ class PoolStatistics:
         return float(np.concatenate(right).mean()) if right else 1.0
 
     @cached_property
-    def ordered(self) -> float:
+    def ordered_share(self) -> float:
         """The share of the pool that comes in long segments."""
         return float(self.in_long_segment[self.data.pool].mean())
 
     @cached_property
     def trust(self) -> float:
-        """A factor on single windows' pseudo-labels: low if states overlap, since errors grow."""
+        """A weight for unordered pseudo-labels. It is low where the states overlap, because
+        self-training then reinforces its own errors.
+        """
         if not self.settings.distrust_overlap:
             return 1.0
         chance = 1 / self.data.states
         skill = (self.accuracy - chance) / (1 - chance)
-        return float(np.clip((skill - SKILLS[0]) / (SKILLS[1] - SKILLS[0]), 0.1, 1)) ** 2
+        return (
+            float(np.clip((skill - SKILL_RANGE[0]) / (SKILL_RANGE[1] - SKILL_RANGE[0]), 0.1, 1))
+            ** 2
+        )
 
-    def order_counts(self, number: int) -> bool:
+    def uses_order(self, number: int) -> bool:
         """Whether this round's pseudo-labels use order.
 
         The first rounds do not, because a whole recording, once given a wrong label, would keep it.
@@ -116,10 +122,10 @@ class PoolStatistics:
         return self.segments is not None and number > self.settings.rounds // 2
 
     def pool_weight(self, number: int) -> float:
-        """The most that a state's pseudo-labels weigh in this round, against 1 for its labels."""
-        ordered = self.ordered * self.order_counts(number)
-        alone = self.trust * self.settings.pool_weight
-        return ordered * self.settings.ordered_pool_weight + (1 - ordered) * alone
+        """The cap on the total weight of a state's pseudo-labels, relative to its labels."""
+        ordered = self.ordered_share * self.uses_order(number)
+        unordered = self.trust * self.settings.pool_weight
+        return ordered * self.settings.ordered_pool_weight + (1 - ordered) * unordered
 
     def _nearest_centre(self, examples: ProjectedWindows, inputs: Tensor) -> IndexArray:
         scatter = Scatter.of(examples.inputs, examples.labels)
@@ -131,8 +137,8 @@ class PoolStatistics:
         The unit is the standard deviation of the labels' held-out scores. A single window is too
         noisy, so scores are averaged over its nearest neighbours or its segment.
         """
-        neighbourhood, usual, deviation = self._neighbourhood
-        return np.asarray((usual[states] - neighbourhood) / deviation)
+        neighbourhood, expected, deviation = self._neighbourhood
+        return np.asarray((expected[states] - neighbourhood) / deviation)
 
     @cached_property
     def _neighbourhood(self) -> tuple[Float64Array, Float64Array, float]:
@@ -148,13 +154,13 @@ class PoolStatistics:
         states = np.where(self.data.labels < 0, self.initial_labels, self.data.labels)[rows]
         # Each state's mean is shrunk towards the overall mean, with a weight of ten labels.
         sums, counts = (np.bincount(states, w, self.data.states) for w in (own, None))
-        usual = (sums + 10 * own.mean()) / (counts + 10)
-        deviation = max(float((own - usual[states]).std()), 1e-3)
+        expected = (sums + 10 * own.mean()) / (counts + 10)
+        deviation = max(float((own - expected[states]).std()), 1e-3)
 
         neighbourhood = np.zeros_like(scores)
         if not self.in_long_segment[self.data.pool].all():
             neighbourhood = self.graph.local_mean(self.graph.local_mean(scores))
         if self.segments is not None:
-            nearby = context.mean_nearby(scores, self.segments, REACH)
+            nearby = context.mean_nearby(scores, self.segments, SMOOTHING_RADIUS)
             neighbourhood = np.where(self.in_long_segment, nearby, neighbourhood)
-        return neighbourhood, usual, deviation
+        return neighbourhood, expected, deviation

@@ -1,4 +1,4 @@
-"""From the front end's many features to a bounded number of weighted coordinates."""
+"""Weights the front end's features, and reduces them to a bounded number of components."""
 
 import numpy as np
 import torch
@@ -11,8 +11,9 @@ from trainer.learning.sampling import folds
 
 COMPONENTS = 192
 RELEVANCE = 0.25
+"""The exponent with which a feature's class separation raises its weight."""
 CONSTANT_BELOW = 1e-3
-LEAST_RELIABILITY = 0.2
+MIN_RELIABILITY = 0.2
 
 
 class Projection(nn.Module):
@@ -62,14 +63,14 @@ def feature_scale(features: Tensor, labels: IndexArray, standardisation: float) 
     """
     features = features - features[0]
     given, states = features[np.flatnonzero(labels >= 0)], labels[labels >= 0]
-    middle = centres(given, states, torch.ones(len(given)))
-    squares = (given - middle[states]).square().sum(dim=0)
+    means = centres(given, states, torch.ones(len(given)))
+    squares = (given - means[states]).square().sum(dim=0)
     # Shrink towards the overall variance, which matters where there are few labels.
     overall = features.var(dim=0, correction=0)
-    within = (squares + 2 * overall) / (len(given) - len(middle) + 2)
+    within = (squares + 2 * overall) / (len(given) - len(means) + 2)
     # A feature that varies only by rounding must not be scaled up to the size of the others.
     within = within.where(within > CONSTANT_BELOW**2, 1.0)
-    separation = middle.var(dim=0, correction=0) / within * min(len(given) / len(middle), 10)
+    separation = means.var(dim=0, correction=0) / within * min(len(given) / len(means), 10)
     return within.pow(-standardisation / 2) * (1 + separation.clamp(max=100)).pow(RELEVANCE)
 
 
@@ -83,7 +84,7 @@ def group_scale(
     """
     found = np.array([_reliability(each, labels, groups, shrinkage) for each in feature_groups])
     shares = found / found.max() if found.max() > 0 else np.ones(len(found))
-    factors = shares.clip(LEAST_RELIABILITY) ** 1.5
+    factors = shares.clip(MIN_RELIABILITY) ** 1.5
     return torch.tensor(factors.repeat([each.shape[1] for each in feature_groups])).float()
 
 
@@ -93,15 +94,15 @@ def _reliability(
     """The class separation on held-out windows, as a share of that on the training windows."""
     validated = fitted = 0.0
     for learn, held in folds(labels, groups):
-        middle = centres(x[learn], labels[learn], torch.ones(len(learn)))
-        residuals = x[learn] - middle[labels[learn]]
-        offsets = middle - middle.mean(dim=0)
-        # The offsets through the inverse of the shrunk covariance. By Woodbury's identity that
-        # needs a matrix of windows only, however many the features.
-        sphere = shrinkage * float(residuals.square().mean()) + CONSTANT_BELOW
-        ridge = sphere * len(learn) / max(1 - shrinkage, 1e-6) * torch.eye(len(learn))
+        means = centres(x[learn], labels[learn], torch.ones(len(learn)))
+        residuals = x[learn] - means[labels[learn]]
+        offsets = means - means.mean(dim=0)
+        # Multiply the offsets by the inverse of the shrunk covariance. By Woodbury's identity, that
+        # needs only a windows-by-windows matrix, however many features there are.
+        isotropic = shrinkage * float(residuals.square().mean()) + CONSTANT_BELOW
+        ridge = isotropic * len(learn) / max(1 - shrinkage, 1e-6) * torch.eye(len(learn))
         explained = torch.linalg.solve(residuals @ residuals.T + ridge, residuals @ offsets.T)
-        directions = ((offsets - explained.T @ residuals) / sphere)[labels[held]]
-        validated += float((directions * (x[held] - middle.mean(dim=0))).sum())
+        directions = ((offsets - explained.T @ residuals) / isotropic)[labels[held]]
+        validated += float((directions * (x[held] - means.mean(dim=0))).sum())
         fitted += float((directions * offsets[labels[held]]).sum())
     return min(1.0, validated / fitted) if fitted > 0 else 0.0

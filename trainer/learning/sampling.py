@@ -1,4 +1,4 @@
-"""Which windows a fit keeps when there are too many, and its cross-validation folds."""
+"""Subsampling of large training sets, and cross-validation folds."""
 
 from collections.abc import Iterator
 
@@ -13,34 +13,34 @@ BLOCK = 32
 
 
 def evenly(count: int, limit: int) -> IndexArray:
-    """At most `limit` positions, spread over `count`."""
+    """At most `limit` positions, evenly spaced in range(count)."""
     return np.linspace(0, count - 1, min(count, limit)).round().astype(np.int64)
 
 
 def balanced_subsample(labels: IndexArray, limit: int) -> IndexArray:
-    """At most `limit` positions, or one a state: all of a rare state, and part of a common one."""
+    """At most `limit` positions, but at least one of each state. Rare states are kept whole."""
     counts = np.bincount(labels)
     kept = []
-    for waiting, state in zip(range(len(counts), 0, -1), np.argsort(counts), strict=True):
+    for remaining, state in zip(range(len(counts), 0, -1), np.argsort(counts), strict=True):
         rows = np.flatnonzero(labels == state)
-        kept.append(rows[evenly(len(rows), max(1, limit // waiting))])
+        kept.append(rows[evenly(len(rows), max(1, limit // remaining))])
         limit -= len(kept[-1])
     return np.sort(np.concatenate(kept))
 
 
 def thin_pool(
-    likely: IndexArray, margin: Float32Array, groups: IndexArray | None, limit: int
+    predicted: IndexArray, margin: Float32Array, groups: IndexArray | None, limit: int
 ) -> IndexArray:
     """About `limit` positions: an even spread, and the most confident few of each state.
 
-    `likely` is each window's state by a first prediction, and `margin` is that prediction's margin.
+    `predicted` is a first prediction of each window's state, and `margin` is its margin.
     """
-    blocks = np.arange(len(likely))[:, None] if groups is None else segments(groups, BLOCK)
+    blocks = np.arange(len(predicted))[:, None] if groups is None else segments(groups, BLOCK)
     real = blocks >= 0
-    kept = [evenly(len(blocks), max(1, len(blocks) * limit // len(likely)))]
+    kept = [evenly(len(blocks), max(1, len(blocks) * limit // len(predicted)))]
     most_confident = max(4, BLOCK // blocks.shape[1])
-    for state in np.unique(likely):
-        support = (margin[blocks] * (real & (likely[blocks] == state))).sum(axis=1)
+    for state in np.unique(predicted):
+        support = (margin[blocks] * (real & (predicted[blocks] == state))).sum(axis=1)
         best = np.argsort(-support, kind="stable")[:most_confident]
         kept.append(best[support[best] > 0])
     rows = blocks[np.unique(np.concatenate(kept))]

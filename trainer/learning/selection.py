@@ -1,4 +1,4 @@
-"""The product's versions of DBSC and GEM: which windows get which pseudo-label, and when."""
+"""The classifier's versions of DBSC and GEM, which assign and select pseudo-labels."""
 
 from dataclasses import dataclass
 
@@ -15,8 +15,8 @@ from trainer.learning.pool_statistics import LONG_RUN, PoolStatistics
 from trainer.learning.sampling import evenly
 
 ANCHORS_PER_STATE = 64
-WINDOW_EVIDENCE = 1.5
-"""The most that one window says against a state, as a log likelihood ratio."""
+MAX_WINDOW_EVIDENCE = 1.5
+"""The cap on one window's evidence against a state, as a log likelihood ratio."""
 MAX_NOVELTY = 0.6
 """A segment with a higher novelty score is assumed to be in a state that has no label."""
 
@@ -35,8 +35,8 @@ class DistanceInContext:
         excess = _excess_distances(data, network)
         labels, margin = excess.argmin(axis=1), np.partition(excess, 1, axis=1)[:, 1]
         in_run = np.zeros(len(labels), dtype=bool)
-        if statistics.segments is not None and statistics.order_counts(last.number + 1):
-            labels, margin, in_run = _in_order(data, excess, margin, statistics.segments)
+        if statistics.segments is not None and statistics.uses_order(last.number + 1):
+            labels, margin, in_run = _smooth_in_time(data, excess, margin, statistics.segments)
         labels[data.labelled] = data.labels[data.labelled]
 
         accepted = np.ones(len(labels), dtype=bool)
@@ -72,12 +72,12 @@ def _excess_distances(data: Data, network: SSAESoftmax) -> Float64Array:
     return (distances - distances.amin(dim=1, keepdim=True)).numpy()
 
 
-def _in_order(
+def _smooth_in_time(
     data: Data, excess: Float64Array, margin: Float64Array, table: IndexArray
 ) -> tuple[IndexArray, Float64Array, NDArray[np.bool_]]:
     """Labels and margins after smoothing in time, and which windows are in a confident run."""
-    clear = max(float(np.median(margin[data.labelled])), 1e-6)
-    likelihood = np.exp(-WINDOW_EVIDENCE * np.minimum(excess / clear, 1))
+    typical_margin = max(float(np.median(margin[data.labelled])), 1e-6)
+    likelihood = np.exp(-MAX_WINDOW_EVIDENCE * np.minimum(excess / typical_margin, 1))
     likelihood[data.labelled] = np.eye(data.states)[data.labels[data.labelled]] + 1e-6
     posterior = context.smooth(likelihood, table)
     labels, (second, best) = posterior.argmax(axis=1), np.sort(posterior, axis=1)[:, -2:].T

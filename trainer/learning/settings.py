@@ -1,4 +1,4 @@
-"""The product's one set of defaults. docs/methods.md has the ablations."""
+"""The classifier's default settings. docs/methods.md has the ablations."""
 
 from dataclasses import dataclass
 
@@ -9,20 +9,20 @@ class TrainingSettings:
 
     hidden: tuple[int, ...] = (128, 64)
     pretraining_steps: int = 30
-    """For each layer."""
+    """The number of batches for each layer."""
     rounds: int = 6
 
     shrinkage: tuple[float, float] = (0.6, 0.2)
-    """Of the within-state covariance, towards a multiple of the identity."""
+    """How far the within-state covariance is shrunk towards a multiple of the identity."""
     nuisance_scale: tuple[float, float] = (0.15, 0.3)
     """The scale of the directions that do not separate the states' centres."""
     noise: tuple[float, float] = (1.5, 1.0)
-    """Added to the network's inputs, in within-state standard deviations."""
+    """The noise that is added to the network's inputs, in within-state standard deviations."""
 
     pool_weight: float = 2.0
-    """The most that a state's pseudo-labels weigh, against 1 for its labels."""
+    """The cap on the total weight of a state's pseudo-labels, relative to its labels."""
     ordered_pool_weight: float = 10.0
-    """The same, for pseudo-labels that whole segments of a recording agree on."""
+    """The same cap for pseudo-labels that were smoothed along a recording."""
     weigh_feature_groups: bool = True
     distrust_overlap: bool = True
     check_neighbours: bool = True
@@ -30,3 +30,4 @@ class TrainingSettings:
     reject_novel: bool = True
     equal_quotas: bool = False
     calibrate: bool = True
+    """Whether to cross-validate the fit, for the temperature and the threshold for `unknown`."""

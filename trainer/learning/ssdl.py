@@ -39,8 +39,8 @@ class SSDLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     `levels=False` ignores each channel's mean level, and uses only its motion. `front_end` replaces
     the default one by any module from (batch, channels, samples) to (batch, features).
 
-    Fitted, it has `classes_`, `module_` (the whole model in torch), `rounds_` (the rows that each
-    round selected, and their pseudo-labels as indexes into `classes_`), `unknown_below_` (a
+    After `fit`, it has `classes_`, `module_` (the whole model in torch), `rounds_` (the rows that
+    each round selected, and their pseudo-labels as indexes into `classes_`), `unknown_below_` (a
     threshold for `score_samples`) and `examples_` (a few training windows).
     """
 
@@ -106,19 +106,19 @@ class SSDLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(self.classes_[best])
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
-        """Calibrated as if every state were equally likely beforehand."""
-        probabilities = self._answer(X, 0)
+        """Calibrated probabilities, with an equal prior for every state."""
+        probabilities = self._output(X, 0)
         return np.asarray(probabilities / probabilities.sum(axis=1, keepdims=True))
 
     def score_samples(self, X: ArrayLike) -> NDArray[np.float64]:
         """The inlier score: lower is more novel."""
-        return self._answer(X, 1)
+        return self._output(X, 1)
 
     def transform(self, X: ArrayLike) -> NDArray[np.float64]:
         """The windows in the network's feature space."""
-        return self._answer(X, 2)
+        return self._output(X, 2)
 
-    def _answer(self, X: ArrayLike, output: int) -> NDArray[np.float64]:
+    def _output(self, X: ArrayLike, output: int) -> NDArray[np.float64]:
         check_is_fitted(self)
         windows = checks.check_windows(X, self.examples_.shape[1:])
         return in_batches(lambda batch: self.module_(batch)[output], windows).double().numpy()
@@ -140,7 +140,7 @@ class SSDLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
 
     def to_onnx(self, path: str | PathLike[str]) -> None:
-        """Writes the model file, once ONNX Runtime has given the same answers as torch."""
+        """Writes the model file, once ONNX Runtime has given the same outputs as torch."""
         card = self.card()
         with one_thread():
             content = export_onnx(self.module_, card, self.examples_)

@@ -1,4 +1,4 @@
-"""The product's training from end to end: sample, project, self-train, calibrate."""
+"""Trains a classifier from end to end: it samples, projects, self-trains and calibrates."""
 
 import itertools
 from collections.abc import Callable
@@ -15,9 +15,9 @@ from trainer.learning.calibration import FoldResult, fit_temperature
 from trainer.learning.learner import WarmStart
 from trainer.learning.loop import Data, Recipe, Round, self_train
 from trainer.learning.metric import Scatter
-from trainer.learning.model import Diagnoser, in_batches
+from trainer.learning.model import ClassifierModule, in_batches
 from trainer.learning.network import SSAESoftmax
-from trainer.learning.novelty import InlierScore, unknown_below
+from trainer.learning.novelty import InlierScore, ProjectedWindows, unknown_below
 from trainer.learning.paper import GEM
 from trainer.learning.pool_statistics import PoolStatistics
 from trainer.learning.projection import Projection, feature_scale, group_scale
@@ -37,7 +37,7 @@ MAX_INLIER_NOVELTY = 0.15
 
 @dataclass(frozen=True)
 class Trained:
-    module: Diagnoser
+    module: ClassifierModule
     rounds: list[Round]
     unknown_below: float
 
@@ -66,6 +66,15 @@ class _SelfTrained:
     statistics: PoolStatistics
     network: SSAESoftmax
     rounds: list[Round]
+    trusted: ProjectedWindows
+    """The references of the inlier score."""
+
+    def module(self, front_end: nn.Module, temperature: float) -> ClassifierModule:
+        inlier_score = InlierScore(self.trusted)
+        module = ClassifierModule(
+            front_end, self.projection, self.network, temperature, inlier_score
+        )
+        return module.eval().requires_grad_(False)
 
 
 def kept_labels(labels: IndexArray, limit: int = MAX_LABELLED) -> IndexArray:
@@ -94,7 +103,7 @@ def train(
         return _self_train(chosen, settings, fit_seed, lambda: progress(next(step), steps))
 
     fitted = fit(features, seed)
-    statistics, network = fitted.statistics, fitted.network
+    statistics, trusted = fitted.statistics, fitted.trusted
     # Each fold repeats every step that uses labels. Feature weights or pseudo-labels from the full
     # fit would leak the held-out labels.
     results = [
@@ -102,15 +111,13 @@ def train(
         for number, held in enumerate(held_out, start=1)
     ]
     balanced_pool = len(statistics.data.pool) > 0 and not statistics.imbalanced
-    temperature = fit_temperature(results, balanced_pool) if settings.calibrate else 1.0
-    inliers, states = _inliers(statistics, fitted.rounds[-1])
-    trusted = replace(statistics.windows[inliers], labels=states)
-    logits = [each.logits for each in results] or [network(trusted.inputs).detach()]
-    module = Diagnoser(front_end, fitted.projection, network, temperature, InlierScore(trusted))
+    calibrated = settings.calibrate and statistics.data.states > 1
+    temperature = fit_temperature(results, balanced_pool) if calibrated else 1.0
+    logits = fitted.network(trusted.inputs).detach()
     trained = Trained(
-        module.eval().requires_grad_(False),
+        fitted.module(front_end, temperature),
         [replace(each, selected=rows[each.selected]) for each in fitted.rounds],
-        unknown_below(trusted, torch.cat(logits)),
+        unknown_below(trusted, logits, [each.inlier_scores for each in results]),
     )
     progress(steps, steps)
     return trained
@@ -135,23 +142,24 @@ def _self_train(
     sampler = GEM(count) if settings.equal_quotas else GrowingQuotas(count, statistics.imbalanced)
     recipe = Recipe(WarmStart(statistics, count), DistanceInContext(statistics), sampler)
     network, rounds = self_train(data, recipe, seed, lambda *_: on_round())
-    return _SelfTrained(projection, statistics, network, rounds)
+    inliers, states = _inliers(statistics, rounds[-1])
+    trusted = replace(statistics.windows[inliers], labels=states)
+    return _SelfTrained(projection, statistics, network, rounds, trusted)
 
 
 def _held_out_rows(features: _Features) -> list[IndexArray]:
-    """The labelled rows of each cross-validation fold. One state needs no calibration."""
+    """The labelled rows of each cross-validation fold."""
     labelled = np.flatnonzero(features.labels >= 0)
     labels = features.labels[labelled]
     groups = None if features.groups is None else features.groups[labelled]
-    return [labelled[held] for _, held in folds(labels, groups)] if labels.any() else []
+    return [labelled[held] for _, held in folds(labels, groups)]
 
 
 def _fold_result(fitted: _SelfTrained, held_out: _Features) -> FoldResult:
-    data = fitted.statistics.data
-    with torch.no_grad():
-        logits = fitted.network(fitted.projection(held_out.values)[0])
-        predictions = fitted.network(data.inputs[data.pool]).argmax(dim=1).numpy()
-    return FoldResult(logits, held_out.labels, predictions)
+    data, module = fitted.statistics.data, fitted.module(nn.Identity(), 1.0)
+    _, scores, embedded = module(held_out.values)
+    predictions = module.network(data.inputs[data.pool]).argmax(dim=1).numpy()
+    return FoldResult(module.network.head(embedded), scores, held_out.labels, predictions)
 
 
 def _extract(
@@ -187,7 +195,7 @@ def _sample(
     groups: IndexArray | None,
     settings: TrainingSettings,
 ) -> IndexArray:
-    """A bounded number of rows. A large pool is read once, to find its rare states."""
+    """Selects a bounded number of rows. A large pool is read once, to find its rare states."""
     labelled, pool = kept_labels(labels), np.flatnonzero(labels < 0)
     if len(pool) > MAX_POOL:
         features = _extract(front_end, X, labels, groups, labelled)
@@ -201,9 +209,9 @@ def _sample(
             two, states = distances.topk(min(2, len(centres)), largest=False)
             return torch.stack([states[:, 0].float(), two[:, -1] - two[:, 0]], dim=1)
 
-        likely, margin = in_batches(predict, X, pool).numpy().T
+        predicted, margin = in_batches(predict, X, pool).numpy().T
         recordings = None if groups is None else groups[pool]
-        pool = pool[thin_pool(likely.astype(np.int64), margin, recordings, MAX_POOL)]
+        pool = pool[thin_pool(predicted.astype(np.int64), margin, recordings, MAX_POOL)]
     return np.sort(np.concatenate([labelled, pool]))
 
 

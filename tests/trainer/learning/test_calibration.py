@@ -11,7 +11,8 @@ def confidence(right, agreeing, balanced_pool):
     """Two folds, each with `right` of 100 labels right, agree on `agreeing` of 100 pool windows."""
     logits = 2 * torch.eye(2)[np.where(np.arange(100) < right, LABELS, 1 - LABELS)]
     pools = np.zeros(100, dtype=int), (np.arange(100) >= agreeing).astype(int)
-    temperature = fit_temperature([FoldResult(logits, LABELS, p) for p in pools], balanced_pool)
+    results = [FoldResult(logits, torch.zeros(100), LABELS, pool) for pool in pools]
+    temperature = fit_temperature(results, balanced_pool)
     return float((logits / temperature).softmax(dim=1).max())
 
 
