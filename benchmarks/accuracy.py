@@ -1,4 +1,4 @@
-"""Accuracy on real recordings: the product, the product on its labels alone, and the yardstick.
+"""Measures accuracy on real recordings, with and without the pool, beside baseline methods.
 
 RIGWATCH_DATA names the folder that holds cwru/ and haizhe/.
 """
@@ -20,7 +20,7 @@ from trainer.evaluation.metrics import evaluate
 from trainer.experiments import tasks
 from trainer.learning.settings import TrainingSettings
 
-# Familiarity and accuracy do not depend on the temperature.
+# Accuracy and inlier scores do not depend on calibration, which takes most of the training time.
 UNCALIBRATED = TrainingSettings(calibrate=False)
 
 
@@ -30,7 +30,7 @@ def data_folder():
     return Path(folder)
 
 
-def strangers(data, seed):
+def unlabelled_states(data, seed):
     """`short`, where three states have no labels but stay in the pool. The rest are scored."""
     task, hidden = tasks.short(data, seed), np.random.default_rng(seed).permutation(9)[:3]
     known = ~np.isin(task.y_test, hidden)
@@ -38,7 +38,7 @@ def strangers(data, seed):
     return task.without_labels_of(*hidden)
 
 
-TASKS = {**tasks.TASKS, "strangers": strangers}
+TASKS = {**tasks.TASKS, "unlabelled-states": unlabelled_states}
 
 
 def fit(task, seed, settings=None, **options):
@@ -65,18 +65,21 @@ def accuracy_row(name, data, seeds):
     for seed in seeds:
         task = TASKS[name](data, seed)
         model = fit(task, seed)
-        result = evaluate(task.y_test, model.predict_proba(task.X_test), model.classes_)
+        probabilities = model.predict_proba(task.X_test)
+        result = evaluate(task.y_test, probabilities, model.classes_)
+        excess = probabilities.max(axis=1).mean() - result.accuracy
         alone = percent_right(fit(task.labels_only(), seed, UNCALIBRATED), task)
-        ours.append([100 * result.accuracy, alone, 100 * result.calibration_error])
+        ours.append([100 * result.accuracy, alone, 100 * result.calibration_error, 100 * excess])
         for method, score in baseline_methods.scores(task, seed).items():
             theirs[method].append(score)
     best = max(theirs, key=lambda method: np.mean(theirs[method]))
-    product, alone, calibration = np.mean(ours, axis=0)
+    product, alone, calibration, excess = np.mean(ours, axis=0)
     return (
         f"{product:.2f} ± {np.std(ours, axis=0)[0]:.2f}",
         f"{alone:.2f}",
         f"{np.mean(theirs[best]):.2f} ({best})",
         f"{calibration:.1f}",
+        f"{excess:+.1f}",
     )
 
 
@@ -104,17 +107,31 @@ def unknown_row(data, seeds, in_pool):
             ]
             areas.append([roc_auc_score(task.y_test != state, each) for each in scores])
     product, alone, theirs = np.mean(areas, axis=0)
-    return f"{product:.3f}", f"{alone:.3f}", f"{theirs:.3f} (5 nearest neighbours on spectra)", ""
+    return (
+        f"{product:.3f}",
+        f"{alone:.3f}",
+        f"{theirs:.3f} (5 nearest neighbours on spectra)",
+        "",
+        "",
+    )
 
 
 def main():
     names = [*TASKS, "unknown", "unknown-in-pool"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--tasks", nargs="+", choices=names, default=names)
     options = parser.parse_args()
-    data, seeds = data_folder(), range(options.seeds)
-    print_heading("Task", "rigwatch", "On labels alone", "Yardstick", "Calibration error")
+    data, seeds = data_folder(), range(options.first_seed, options.first_seed + options.seeds)
+    print_heading(
+        "Task",
+        "rigwatch",
+        "On labels alone",
+        "Best baseline method",
+        "Calibration error",
+        "Overconfidence",
+    )
     for name in options.tasks:
         if name in TASKS:
             print_row(name, *accuracy_row(name, data, seeds))

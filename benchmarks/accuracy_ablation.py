@@ -1,4 +1,4 @@
-"""What each departure from the paper earns, and what the order of windows adds."""
+"""Measures the effect of each departure from the paper, and of the order of the windows."""
 
 import argparse
 from dataclasses import replace
@@ -32,7 +32,7 @@ VARIANTS = {
         "distrust_overlap": False,
         "pool_weight": 1e6,
     },
-    "No check against neighbours": {"check_neighbours": False},
+    "No check by label propagation": {"check_neighbours": False},
     "Pseudo-labels at full weight": {"distrust_overlap": False, "pool_weight": 1e6},
     "One round": {"rounds": 1},
     "No learnt metric": {"shrinkage": (1.0, 1.0), "nuisance_scale": (1.0, 1.0)},
@@ -71,8 +71,8 @@ ORDERED = {
 }
 
 
-def drawn(makers, data, seeds):
-    """Every third test window is enough to compare variants."""
+def make_tasks(makers, data, seeds):
+    """Keeps every third test window, which is enough to compare variants."""
     columns = [[(make(data, seed), seed) for seed in seeds] for make in makers.values()]
     return [
         [(replace(t, X_test=t.X_test[::3], y_test=t.y_test[::3]), seed) for t, seed in column]
@@ -91,7 +91,7 @@ def main():
     data, seeds = data_folder(), range(parser.parse_args().seeds)
 
     print_heading("Given", *ORDERED)
-    columns = drawn(ORDERED, data, seeds)
+    columns = make_tasks(ORDERED, data, seeds)
     for name, given in {
         "Labels alone": lambda task: task.labels_only(),
         "The pool, with no groups": lambda task: replace(task, groups=None),
@@ -102,7 +102,7 @@ def main():
         )
 
     print_heading("Variant", *TASKS)
-    columns = drawn(TASKS, data, seeds)
+    columns = make_tasks(TASKS, data, seeds)
     for name, changes in VARIANTS.items():
         print_variant(name, partial(fit, settings=replace(UNCALIBRATED, **changes)), columns)
     print_variant("Log spectra only", spectra_only, columns)

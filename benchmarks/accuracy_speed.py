@@ -1,6 +1,6 @@
-"""Training time against the paper's literal recipe, and time and memory as the pool grows.
+"""Measures training time on bd4, and time, memory and accuracy as the pool grows.
 
-CPU time, on one thread.
+Times are CPU time on one thread. `benchmarks.paper_recipe` times the paper's literal recipe.
 """
 
 import argparse
@@ -16,11 +16,7 @@ import torch
 
 from benchmarks.accuracy import data_folder, fit, percent_right, print_heading, print_row
 from trainer.experiments import tasks
-from trainer.experiments.published import SETTINGS
-from trainer.learning import paper
-from trainer.learning.loop import Data, Round, self_train
 
-HIDDEN, ROUNDS = SETTINGS["bd4"]["SSDL"][:2]
 POOLS = (1_000, 10_000, 100_000)
 
 
@@ -29,30 +25,12 @@ def timed(function, *arguments):
     return function(*arguments), time.process_time() - started
 
 
-def literal(task, sampled):
-    """Seconds and percent right. A round's cost is linear in its windows, so `sampled` trains
-    only the middle round, on true labels, and counts it once for each round.
-    """
-    spectra, learner = paper.MagnitudeSpectra.fit(task.X), paper.FromScratch(HIDDEN)
-    data = Data(spectra(task.X), task.y)
-    # The first optimiser imports a compiler, which is no part of training.
-    torch.optim.SGD([torch.zeros(1, requires_grad=True)])
-    if sampled:
-        half = data.pool[::2]
-        middle = Round(ROUNDS // 2, half, task.truth[half])
-        _, seconds = timed(learner, data, middle, None, torch.Generator().manual_seed(0))
-        return (ROUNDS + 1) * seconds, "not run"
-    (network, _), seconds = timed(self_train, data, paper.ssdl(learner, ROUNDS), 0)
-    right = network(spectra(task.X_test)).argmax(dim=1).numpy() == task.y_test
-    return seconds, f"{100 * right.mean():.2f}"
-
-
 def peak_megabytes():
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def grown(pool):
-    """Seconds, peak megabytes on top of the windows themselves, and percent right.
+def measure_pool(pool):
+    """Returns the seconds, the peak megabytes beyond the windows, and the accuracies.
 
     The pool is `lopsided`'s: its common state is drawn again and again, with slight noise.
     """
@@ -64,7 +42,7 @@ def grown(pool):
     for row in np.flatnonzero(common[rows]):
         X[row] += 0.05 * X[row].std() * rng.standard_normal(X.shape[1:])
     alone = percent_right(fit(task.labels_only(), 0), task)
-    # Linux forgets the peak so far, which came from making the windows.
+    # This resets Linux's record of peak memory, which came from making the windows.
     Path("/proc/self/clear_refs").write_text("5")
     before = peak_megabytes()
     model, seconds = timed(fit, replace(task, X=X, y=task.y[rows]), 0)
@@ -78,18 +56,16 @@ def grown(pool):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sampled", action="store_true", help="time one round of the recipe's 31")
-    sampled = parser.parse_args().sampled
+    argparse.ArgumentParser(description=__doc__).parse_args()
     torch.set_num_threads(1)
 
     print_heading(
         "Unlabelled windows", "Time", "Added peak memory", "Percent right", "On labels alone"
     )
     for pool in POOLS:
-        # A process each, so that none reuses another's freed memory.
+        # Each pool gets a new process, so that none reuses another's freed memory.
         with multiprocessing.get_context("spawn").Pool(1) as process:
-            print_row(f"{pool:,}", *process.apply(grown, [pool]))
+            print_row(f"{pool:,}", *process.apply(measure_pool, [pool]))
 
     task = tasks.TASKS["bd4"](data_folder(), 0)
     runs = [timed(fit, task, 0) for _ in range(3)]
@@ -99,8 +75,6 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         _, export = timed(runs[0][0].to_onnx, Path(folder) / "model.onnx")
     print_row("The first fit and export", f"{runs[0][1] + export:.2f} s", "")
-    theirs, right = literal(task, sampled)
-    print_row("The literal recipe", f"{theirs:.0f} s, {theirs / ours:.0f}× as long", right)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ def minirocket(task, seed):
         from aeon.classification.convolution_based import MiniRocketClassifier
     except ImportError:
         raise SystemExit(
-            "the yardstick needs aeon: pip install --no-deps aeon Deprecated wrapt pandas"
+            "MiniRocket needs aeon: pip install --no-deps aeon Deprecated wrapt pandas"
         ) from None
     labelled = task.labels_only()
     return MiniRocketClassifier(random_state=seed).fit(labelled.X, labelled.y).predict(task.X_test)
