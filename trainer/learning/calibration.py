@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 import torch
@@ -18,19 +17,16 @@ DEFAULT_TEMPERATURE = 0.6
 
 @dataclass(frozen=True)
 class FoldResult:
-    """A model's outputs on the fold that it was trained without, and on the unlabelled pool."""
+    """A model's outputs on the fold that it was trained without."""
 
     logits: Tensor
     inlier_scores: Tensor
     labels: IndexArray
-    pool_predictions: IndexArray
 
 
-def fit_temperature(results: Sequence[FoldResult], balanced_pool: bool) -> float:
-    """The temperature of greatest held-out likelihood, among those that are not overconfident.
-
-    The mean confidence may not exceed the held-out accuracy. With few labels that accuracy is a
-    noisy estimate, so a balanced pool gives a second one: how often the folds' models agree on it.
+def fit_temperature(results: Sequence[FoldResult]) -> float:
+    """The temperature of greatest held-out likelihood, among those whose mean confidence does not
+    exceed the held-out accuracy.
     """
     if not results:
         return DEFAULT_TEMPERATURE
@@ -39,9 +35,6 @@ def fit_temperature(results: Sequence[FoldResult], balanced_pool: bool) -> float
     targets, weights = torch.from_numpy(labels), torch.tensor(1 / np.bincount(labels)[labels])
     weights /= weights.sum()
     accuracy = float(weights @ (logits.argmax(dim=1) == targets).double())
-    if balanced_pool:
-        pairs = combinations((each.pool_predictions for each in results), 2)
-        accuracy = min(accuracy, float(np.mean([first == second for first, second in pairs])))
     # Zero errors in n windows do not prove a zero error rate, so assume half an error.
     smoothing = 0.5 / (len(labels) + 1)
 

@@ -110,9 +110,8 @@ def train(
         _fold_result(fit(features.without(held), seed + number), features[held])
         for number, held in enumerate(held_out, start=1)
     ]
-    balanced_pool = len(statistics.data.pool) > 0 and not statistics.imbalanced
     calibrated = settings.calibrate and statistics.data.states > 1
-    temperature = fit_temperature(results, balanced_pool) if calibrated else 1.0
+    temperature = fit_temperature(results) if calibrated else 1.0
     logits = fitted.network(trusted.inputs).detach()
     trained = Trained(
         fitted.module(front_end, temperature),
@@ -156,10 +155,8 @@ def _held_out_rows(features: _Features) -> list[IndexArray]:
 
 
 def _fold_result(fitted: _SelfTrained, held_out: _Features) -> FoldResult:
-    data, module = fitted.statistics.data, fitted.module(nn.Identity(), 1.0)
-    _, scores, embedded = module(held_out.values)
-    predictions = module.network(data.inputs[data.pool]).argmax(dim=1).numpy()
-    return FoldResult(module.network.head(embedded), scores, held_out.labels, predictions)
+    _, scores, embedded = fitted.module(nn.Identity(), 1.0)(held_out.values)
+    return FoldResult(fitted.network.head(embedded), scores, held_out.labels)
 
 
 def _extract(

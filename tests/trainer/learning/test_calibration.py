@@ -4,21 +4,20 @@ import torch
 
 from trainer.learning.calibration import FoldResult, fit_temperature
 
-LABELS = np.arange(100) % 2
+
+def confidence(logits, labels):
+    temperature = fit_temperature([FoldResult(logits, torch.zeros(len(labels)), labels)])
+    return float((logits / temperature).softmax(dim=1).amax(dim=1).mean())
 
 
-def confidence(right, agreeing, balanced_pool):
-    """Two folds, each with `right` of 100 labels right, agree on `agreeing` of 100 pool windows."""
-    logits = 2 * torch.eye(2)[np.where(np.arange(100) < right, LABELS, 1 - LABELS)]
-    pools = np.zeros(100, dtype=int), (np.arange(100) >= agreeing).astype(int)
-    results = [FoldResult(logits, torch.zeros(100), LABELS, pool) for pool in pools]
-    temperature = fit_temperature(results, balanced_pool)
-    return float((logits / temperature).softmax(dim=1).max())
+@pytest.mark.parametrize("right", [70, 90, 100])
+def test_confidence_matches_the_held_out_accuracy(right):
+    labels = np.arange(100) % 2
+    logits = 2 * torch.eye(2)[np.where(np.arange(100) < right, labels, 1 - labels)]
+    assert right / 100 - 0.02 < confidence(logits, labels) <= right / 100
 
 
-@pytest.mark.parametrize(
-    ("right", "agreeing", "balanced_pool", "expected"),
-    [(70, 100, True, 0.7), (90, 70, True, 0.7), (90, 70, False, 0.9)],
-)
-def test_confidence_is_the_lower_estimate_of_accuracy(right, agreeing, balanced_pool, expected):
-    assert expected - 0.02 < confidence(right, agreeing, balanced_pool) <= expected
+def test_narrow_errors_count_against_confidence_too():
+    labels = np.arange(100) % 2
+    logits = torch.eye(2)[labels] * torch.where(torch.arange(100) < 70, 2.0, -0.1)[:, None]
+    assert 0.68 < confidence(logits, labels) <= 0.7
