@@ -36,7 +36,7 @@ CIRCLE_S = {"small": 60, "large": 600}
 MEASURE = """
 import resource, subprocess, sys, time
 began = time.monotonic()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True, timeout=300)
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(time.monotonic() - began, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
 """
