@@ -103,7 +103,7 @@ def test_a_slicers_settings_ride_with_the_moves():
         ("M204 S0", "acceleration"),
         ("SET_VELOCITY_LIMIT VELOCITY=fast", "VELOCITY"),
         ("SET_VELOCITY_LIMIT MINIMUM_CRUISE_RATIO=1", "below 1"),
-        ("SET_INPUT_SHAPER SHAPER_TYPE=smooth", "no shaper"),
+        ("SET_INPUT_SHAPER SHAPER_TYPE=smooth", "not a type of shaper"),
         ("SET_INPUT_SHAPER SHAPER_FREQ_X=2", "2 Hz"),
     ],
 )
