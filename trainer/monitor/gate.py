@@ -159,10 +159,10 @@ def _decide(
         return decision(False, f"it raises more false alarms: {summary}", worse=True)
     if new.missed > old.missed:
         return decision(False, f"it misses more faults: {summary}", worse=True)
-    if new.unlabelled_alarms > old.unlabelled_alarms and new.missed == old.missed:
-        more = f"{new.unlabelled_alarms} against {old.unlabelled_alarms}"
-        return decision(False, f"it raises more alarms on unlabelled samples, {more}: {summary}")
     if new.accuracy < old.accuracy:
         worse = old.accuracy - new.accuracy > TOLERANCE.named
         return decision(False, f"it is less accurate: {summary}", worse)
+    if new.unlabelled_alarms > old.unlabelled_alarms and new.missed == old.missed:
+        more = f"{new.unlabelled_alarms} against {old.unlabelled_alarms}"
+        return decision(False, f"it raises more alarms on unlabelled samples, {more}: {summary}")
     return decision(True, f"{passed}: {summary}")
