@@ -1,8 +1,7 @@
 """SSDL as a scikit-learn estimator."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -12,7 +11,6 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import threadpool_limits
 from torch import nn
 
 from edge.shared.files import write_output
@@ -26,6 +24,7 @@ from trainer.learning.levels import trusted_levels
 from trainer.learning.model import in_batches
 from trainer.learning.sampling import balanced_subsample
 from trainer.learning.settings import TrainingSettings
+from trainer.learning.threads import one_thread
 from trainer.learning.training import kept_labels, train
 
 
@@ -150,15 +149,3 @@ class SSDLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """The matrices are too small to gain from threads, and rounding would depend on their count."""
-    threads = torch.get_num_threads()
-    try:
-        with threadpool_limits(1):
-            torch.set_num_threads(1)
-            yield
-    finally:
-        torch.set_num_threads(threads)

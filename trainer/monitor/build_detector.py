@@ -20,7 +20,7 @@ from trainer.detector import thresholds
 from trainer.detector.graph import with_rig_layer
 from trainer.detector.own_states import NEVER
 from trainer.detector.replay import log_odds, logits_with
-from trainer.learning.ssdl import one_thread
+from trainer.learning.threads import one_thread
 from trainer.monitor.cases import KINDS, Case, Kind, held_out, threshold_of
 from trainer.monitor.layer_fitting import LayerFitter, class_of
 from trainer.monitor.report import Built, EarlierBaseline, Progress, Report, how_validated
