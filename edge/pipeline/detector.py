@@ -74,7 +74,6 @@ class Detector:
         self._outputs = (*_OUTPUTS, FEATURES) if with_features else _OUTPUTS
         self.baseline = baseline
         self._references = {gyro: self._reference(gyro) for gyro in (False, True)}
-        self._spectra_cache: dict[Baseline, Float32Array] = {}
         self._inputs = dict(model.blank_inputs)
 
     def start_context(self, mounting: Mounting, has_gyro: bool) -> None:
@@ -86,15 +85,16 @@ class Detector:
 
     def run_windows(self, windows: Float32Array) -> DetectorOutput:
         """Run the next moving windows, of shape (windows, 6, samples) in the sensor's axes."""
-        batches = []
+        if len(windows) <= _BATCH:
+            return DetectorOutput(*self._run_batch(windows))
+        # Thousands of small arrays that outlive the graph's large ones would fragment the heap.
+        outputs: list[Float32Array] = []
         for first in range(0, len(windows), _BATCH):
-            self._inputs[INPUT] = windows[first : first + _BATCH]
-            outputs = self._model.call(self._outputs, self._inputs)
-            self._inputs["context"] = outputs.pop(_OUTPUTS.index(NEXT_CONTEXT))
-            batches.append(outputs)
-        if len(batches) == 1:
-            return DetectorOutput(*batches[0])
-        return DetectorOutput(*(np.concatenate(parts) for parts in zip(*batches, strict=True)))
+            batch = self._run_batch(windows[first : first + _BATCH])
+            outputs = outputs or [np.empty((len(windows), *a.shape[1:]), a.dtype) for a in batch]
+            for output, part in zip(outputs, batch, strict=True):
+                output[first : first + _BATCH] = part
+        return DetectorOutput(*outputs)
 
     def run_checkup(self, measurement: Measurement) -> DetectorOutput:
         """Run a check-up. With no baseline it is its own reference, and only gross faults show."""
@@ -109,6 +109,12 @@ class Detector:
         outputs = self._model.call(self._outputs, inputs | {INPUT: measurement.strokes})
         del outputs[_OUTPUTS.index(NEXT_CONTEXT)]
         return DetectorOutput(*(output[-1:] for output in outputs))
+
+    def _run_batch(self, windows: Float32Array) -> list[Float32Array]:
+        self._inputs[INPUT] = windows
+        outputs = self._model.call(self._outputs, self._inputs)
+        self._inputs["context"] = outputs.pop(_OUTPUTS.index(NEXT_CONTEXT))
+        return outputs
 
     def _reference(self, has_gyro: bool) -> Baseline:
         """The baseline's check-ups from the same kind of sensor, or all of them if there is none.
@@ -126,17 +132,6 @@ class Detector:
         has_gyro = has_gyro and all(each.has_gyro for each in reference)
         setting = [is_checkup, bool(self.baseline), has_gyro, 0, log_hz]
         return self._model.blank_inputs | {
-            "baseline": self._summed_spectra(reference),
+            "baseline": self._model.summed_spectra(reference),
             "setting": np.array(setting, np.float32),
         }
-
-    def _summed_spectra(self, reference: Baseline) -> Float32Array:
-        """The sum of the spectra of the reference's stroke windows, which the graph computes."""
-        if reference in self._spectra_cache:
-            return self._spectra_cache[reference]
-        inputs = (self._model.blank_inputs | {INPUT: each.strokes} for each in reference)
-        sums = np.asarray(sum(self._model.call([NEXT_CONTEXT], each)[0][0] for each in inputs))
-        # With no baseline, each check-up is its own reference and is not needed again.
-        if self.baseline:
-            self._spectra_cache[reference] = sums
-        return sums

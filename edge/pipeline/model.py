@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from firmware_protocol.arrays import Float32Array
-from firmware_protocol.baseline import USUAL_RESONANCE_HZ
+from firmware_protocol.baseline import USUAL_RESONANCE_HZ, Baseline
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.model_file import (
     CARD_KEY,
@@ -18,6 +18,7 @@ from firmware_protocol.model_file import (
     INLIER_SCORE,
     INPUT,
     MAX_MODEL_BYTES,
+    NEXT_CONTEXT,
     NOVELTY,
     PROBABILITIES,
     ModelCard,
@@ -28,6 +29,7 @@ from firmware_protocol.model_file import (
 FACTORY_FILE = Path(__file__).with_name("factory.onnx")
 
 _VALUES_PER_RUN = 2**17
+_CACHED_BASELINES = 4
 _REPLAY_TOLERANCE = 0.01
 _FIX = "make it again with `rigwatch train`"
 
@@ -54,6 +56,7 @@ class Model:
         self._batch = max(1, _VALUES_PER_RUN // (self._shape[0] * self._shape[1]))
         self._outputs = [PROBABILITIES, NOVELTY if self.card.detector else INLIER_SCORE]
         self.blank_inputs = self._blank_inputs() if self.card.detector else {}
+        self._summed: dict[Baseline, Float32Array] = {}
         self._probe()
         for test in self.card.tests:
             self._replay(test)
@@ -70,6 +73,14 @@ class Model:
 
     def features(self, windows: Float32Array) -> Float32Array:
         return self._in_batches([FEATURES], windows)[0]
+
+    def summed_spectra(self, baseline: Baseline) -> Float32Array:
+        """A detector's `baseline` input: the sum of the spectra of these check-ups' strokes."""
+        if (sums := self._summed.get(baseline)) is None:
+            inputs = (self.blank_inputs | {INPUT: each.strokes} for each in baseline)
+            sums = np.sum([self.call([NEXT_CONTEXT], each)[0][0] for each in inputs], axis=0)
+            self._summed = dict([*self._summed.items(), (baseline, sums)][-_CACHED_BASELINES:])
+        return sums
 
     def call(
         self, outputs: Sequence[str], inputs: Mapping[str, Float32Array]
