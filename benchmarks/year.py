@@ -37,8 +37,9 @@ from trainer.workflows.train import DEFAULT_WINDOW, build, train
 
 WEEKS, WEAR_FROM, REPAIR_AT, RETRAIN_EVERY = 52, 10, 34, 4
 WRONG_SHARE = 0.05
-SEVERITIES = (1.0, 0.5, 0.25)
-HEALTHY_TESTS = 9
+SEVERITIES = (1.0, 0.5, 0.25, 0.15)
+TEST_DAYS = 2
+"""Each part is tested at each severity on this many days, beside nine healthy check-ups a day."""
 
 
 class Year:
@@ -82,8 +83,8 @@ class Year:
         return [self.collect(self.simulate({})) for _ in range(2)]
 
     def test_checkups(self):
-        cases = [(NORMAL, 0.0)] * HEALTHY_TESTS + list(itertools.product(COMPONENTS, SEVERITIES))
-        return [(part, s, self.simulate({part: s} if s else {})) for part, s in cases]
+        cases = [(NORMAL, 0.0)] * 9 + list(itertools.product(COMPONENTS, SEVERITIES))
+        return [(part, s, self.simulate({part: s} if s else {})) for part, s in cases * TEST_DAYS]
 
     def simulate_year(self):
         """Simulate the year. Return the first model, and test check-ups from when it was made."""
@@ -160,7 +161,7 @@ def main():
             tally(year.running, now, results["The last"])
             tally(year.from_labels_alone(), now, results["The last, from its labels alone"])
             print(f"printer {seed}: {dict(year.counts)}")
-        print("| Model | Named at severity 1 | 0.5 | 0.25 | Wrong part | False alerts |")
+        print("| Model | Named at severity 1 | 0.5 | 0.25 | 0.15 | Wrong part | False alerts |")
         for name, outcomes in results.items():
             cells = [f"{sum(outcomes[key])} of {len(outcomes[key])}" for key in SEVERITIES]
             false = f"{sum(outcomes[0])} of {len(outcomes[0])}"
