@@ -300,9 +300,8 @@ def report(results):
 def _left_out(family, folder):
     file = folder / f"without-{family}.onnx"
     if not file.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        command = [sys.executable, "-m", "trainer.detector.factory", "--without", family]
-        subprocess.run([*command, "--out", file], check=True)
+        command = [sys.executable, "-m", "trainer.detector.factory", "--left-out", folder]
+        subprocess.run(command, check=True)
     return file
 
 

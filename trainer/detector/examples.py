@@ -1,50 +1,53 @@
-"""A simulated printer's recordings as training examples, and random batches of them."""
+"""Turns a simulated printer's recordings into training examples."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
-from itertools import combinations
+from dataclasses import dataclass, fields, replace
+from itertools import accumulate, combinations
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from edge.pipeline.motion import STILL_FACTOR, excitation_level
+from edge.pipeline.motion import is_moving
 from edge.pipeline.windows import for_detector, whole_windows
+from firmware_protocol.arrays import IndexArray
 from firmware_protocol.baseline import (
     DETECTOR_RATE_HZ,
     DETECTOR_WINDOW,
     SWEEP_BANDS,
-    USUAL_RESONANCE_HZ,
     Measurement,
     mean_sweeps,
 )
 from firmware_protocol.channels import INERTIAL, Counts, to_units
 from firmware_protocol.parts import COMPONENTS, PARTS, component_index
-from trainer.detector.frontend import MEMORY_WINDOWS, RunningContext, WindowSpectra, mean_spectra
-from trainer.detector.network import Motion, Sweeps
-from trainer.detector.population import HEALTHY_S, Faults, PrinterRecord
+from trainer.detector.population import Faults, PrinterRecord
+from trainer.detector.spectra import COLUMNS, MEMORY_WINDOWS, RunningContext, WindowSpectra
 
-_SUBSETS = [chosen for size in (2, 1, 3) for chosen in combinations(range(3), size)]
-"""Of a printer's three healthy check-ups: the baselines that it could have."""
-_SUBSET_SHARES = torch.tensor([{1: 0.06, 2: 0.24, 3: 0.1}[len(chosen)] for chosen in _SUBSETS])
+_BASELINES = [chosen for size in (2, 1, 3) for chosen in combinations(range(3), size)]
+"""The baselines that a printer could make from its three healthy check-ups."""
+_BASELINE_CHANCES = torch.tensor([{1: 0.06, 2: 0.24, 3: 0.1}[len(each)] for each in _BASELINES])
+BASELINES_PER_PRINTER = len(_BASELINES)
 _FEWEST_WINDOWS = 8
 """An example has at least this many windows of its own state in its context."""
+_CONTINUED_SHARE = 0.4
+"""This share of prints start with the context of another print of the same printer. It stands for
+the start G-code, or for the earlier layers of a long print."""
 
-_spectra_of, _context_of = WindowSpectra(), RunningContext()
+_window_spectra, _running_context = WindowSpectra(), RunningContext()
 
 
 @dataclass(frozen=True)
 class ExampleTable:
-    """Rows of examples or of baselines."""
+    """Rows of whole check-ups, of running contexts, or of baselines."""
 
     sums: Tensor
     """(rows, 2, columns): the recent and the earlier context."""
     severity: Tensor
     """(rows, 10): of each belt and rod, and of any other fault."""
     printer: Tensor
-    allowed: Tensor
-    """(rows, baselines): the chance of each of its printer's baselines."""
+    baseline_chances: Tensor
+    """(rows, baselines): the chance that the row is compared with each baseline of its printer."""
     sweeps: Tensor
     resonance: Tensor
     """These two are NaN for a check-up with no sweeps, and empty in a table of running contexts."""
@@ -52,7 +55,7 @@ class ExampleTable:
     def __len__(self) -> int:
         return len(self.sums)
 
-    def __getitem__(self, rows: Tensor) -> "ExampleTable":
+    def __getitem__(self, rows: Tensor | slice) -> "ExampleTable":
         return ExampleTable(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @classmethod
@@ -62,184 +65,117 @@ class ExampleTable:
 
 @dataclass(frozen=True)
 class Examples:
+    """The examples of one or more printers, which are numbered from zero."""
+
     baselines: ExampleTable
     checkups: ExampleTable
     contexts: ExampleTable
 
     @classmethod
     def join(cls, parts: Sequence["Examples"]) -> "Examples":
-        """The printers' numbers must count from zero in this order."""
-        return cls(
-            *(ExampleTable.join([getattr(p, field.name) for p in parts]) for field in fields(cls))
-        )
+        counts = [len(part.baselines) // BASELINES_PER_PRINTER for part in parts]
+
+        def joined(name: str) -> ExampleTable:
+            tables = zip(
+                (getattr(part, name) for part in parts), accumulate([0, *counts]), strict=False
+            )
+            return ExampleTable.join([replace(t, printer=t.printer + first) for t, first in tables])
+
+        return cls(*(joined(field.name) for field in fields(cls)))
 
 
-def examples_of(record: PrinterRecord, number: int) -> Examples:
-    rng = np.random.default_rng(number)
+def examples_of(record: PrinterRecord, rng: Generator) -> Examples:
     healthy = [each.measurement for each in record.baseline]
-    baselines = [_measured([healthy[n] for n in chosen], {}, number) for chosen in _SUBSETS]
-    checkups: list[ExampleTable] = []
+    # A printer with one healthy check-up has that as every one of its baselines.
+    baselines = [_whole([healthy[n % len(healthy)] for n in chosen], {}) for chosen in _BASELINES]
+    checkups: list[ExampleTable] = [baselines[0][:0]]
     contexts: list[ExampleTable] = []
     for place, checkup in enumerate(record.baseline + record.checkups):
-        others = _SUBSET_SHARES * torch.tensor([place not in chosen for chosen in _SUBSETS])
-        checkups.append(_measured([checkup.measurement], checkup.faults, number, others))
-        spectra, _ = moving_spectra(checkup.counts, checkup.measurement)
-        contexts += _sample(spectra, 0, len(spectra), 2, checkup.faults, number, rng, None, others)
-    before = None
+        # A check-up is never compared with a baseline that contains it.
+        apart = [all(n % len(healthy) != place for n in chosen) for chosen in _BASELINES]
+        if any(apart):
+            chances = _BASELINE_CHANCES * torch.tensor(apart)
+            checkups.append(_whole([checkup.measurement], checkup.faults, chances))
+            spectra, _ = moving_spectra(checkup.counts, checkup.measurement)
+            contexts += _sample(spectra, 0, 2, checkup.faults, rng, chances=chances)
+    previous = None
     for run in record.prints[::-1]:
         spectra, starts = moving_spectra(run.counts, run.oriented_by)
-        healthy_s = HEALTHY_S if run.faults else np.inf
-        onset = int(np.searchsorted(starts + DETECTOR_WINDOW, healthy_s * DETECTOR_RATE_HZ))
-        # Another run's context stands for the start G-code, or for a long print's earlier layers.
-        earlier = before if rng.random() < 0.4 else None
-        contexts += _sample(spectra, 0, onset, 1 + onset // 15, {}, number, rng, earlier)
-        contexts += _sample(spectra, onset, len(spectra), 6, run.faults, number, rng, earlier)
-        contexts += _sample(spectra[onset:], 0, len(spectra) - onset, 4, run.faults, number, rng)
-        late = int(rng.integers(onset + 1))
-        contexts += _sample(spectra[late:onset], 0, onset - late, 4, {}, number, rng)
-        before = contexts_of(spectra[:onset])[-1] if onset else None
-    return Examples(
-        ExampleTable.join(baselines), ExampleTable.join(checkups), ExampleTable.join(contexts)
-    )
+        onset_s = run.onset_s if run.faults else np.inf
+        onset = int(np.searchsorted(starts + DETECTOR_WINDOW, onset_s * DETECTOR_RATE_HZ))
+        before = previous if rng.random() < _CONTINUED_SHARE else None
+        contexts += _sample(spectra[:onset], 0, 1 + onset // 15, {}, rng, before)
+        contexts += _sample(spectra, onset, 6, run.faults, rng, before)
+        # A fault may be there from the start of a print, and a print may be joined half way.
+        contexts += _sample(spectra[onset:], 0, 4, run.faults, rng)
+        contexts += _sample(spectra[rng.integers(onset + 1) : onset], 0, 4, {}, rng)
+        previous = _contexts_after(spectra[:onset], np.array([onset - 1]))[0] if onset else None
+    return Examples(*map(ExampleTable.join, (baselines, checkups, contexts)))
 
 
-def healthy_prints(record: PrinterRecord, number: int) -> Iterator[tuple[ExampleTable, float]]:
-    """The context after every window of each healthy stretch, and its length in seconds."""
-    for run in record.prints:
-        counts = run.counts[: round(HEALTHY_S * DETECTOR_RATE_HZ) if run.faults else None]
-        spectra, _ = moving_spectra(counts, run.oriented_by)
-        if len(spectra):
-            first_two = torch.eye(len(_SUBSETS))[0]
-            yield (
-                _contexts(contexts_of(spectra), {}, number, first_two),
-                len(counts) / DETECTOR_RATE_HZ,
-            )
+def consecutive_contexts(record: PrinterRecord, stride: int) -> list[ExampleTable]:
+    """For each print, the context after one window in `stride`. Its baseline is two check-ups."""
+    first_two = torch.eye(BASELINES_PER_PRINTER)[0]
+    prints = (moving_spectra(run.counts, run.oriented_by)[0] for run in record.prints)
+    return [
+        _running(_contexts_after(spectra, np.arange(0, len(spectra), stride)), {}, first_two)
+        for spectra in prints
+        if len(spectra)
+    ]
 
 
-def moving_spectra(counts: Counts, oriented_by: Measurement) -> tuple[Tensor, np.ndarray]:
-    """Of the windows that the pipeline would judge, with their first samples' numbers."""
+def moving_spectra(counts: Counts, oriented_by: Measurement) -> tuple[Tensor, IndexArray]:
+    """The spectra of the windows that the pipeline would score, and where each window starts."""
     windows = whole_windows(to_units(counts, INERTIAL), DETECTOR_WINDOW)
-    moving = excitation_level(windows[:, :, :3]) >= STILL_FACTOR * oriented_by.rest_g
+    moving = is_moving(windows[:, :, :3], oriented_by.rest_g)
     turned = windows[moving].reshape(-1, 3) @ np.transpose(oriented_by.mounting.axes)
     turned = for_detector(turned.reshape(-1, DETECTOR_WINDOW, 6))
-    return _spectra_of(torch.from_numpy(turned)), np.flatnonzero(moving) * DETECTOR_WINDOW
-
-
-def contexts_of(spectra: Tensor, before: Tensor | None = None) -> Tensor:
-    start = spectra.new_zeros(2, spectra.shape[1]) if before is None else before
-    return _context_of.forward(spectra, start).transpose(0, 1)
-
-
-def severities(faults: Faults) -> Tensor:
-    row = torch.zeros(len(COMPONENTS) + 1)
-    for name, severity in faults.items():
-        row[component_index(name) if name in PARTS else -1] += max(severity, 0)
-    return row
+    return _window_spectra(torch.from_numpy(turned)), np.flatnonzero(moving) * DETECTOR_WINDOW
 
 
 def _sample(
     spectra: Tensor,
     first: int,
-    stop: int,
     count: int,
     faults: Faults,
-    printer: int,
     rng: Generator,
     before: Tensor | None = None,
-    allowed: Tensor = _SUBSET_SHARES,
+    chances: Tensor = _BASELINE_CHANCES,
 ) -> Iterator[ExampleTable]:
-    """The contexts after some of the windows from `first` up to `stop`."""
-    if stop - first <= _FEWEST_WINDOWS:
-        return
-    spread = (np.arange(count) + rng.random(count)) / count
-    rows = (first + _FEWEST_WINDOWS + spread * (stop - first - _FEWEST_WINDOWS)).astype(int)
-    yield _contexts(contexts_of(spectra[:stop], before)[rows], faults, printer, allowed)
+    """The contexts after `count` random windows, spread from `first` to the last."""
+    first += _FEWEST_WINDOWS
+    if first < len(spectra):
+        spread = (np.arange(count) + rng.random(count)) / count
+        rows = (first + spread * (len(spectra) - first)).astype(int)
+        yield _running(_contexts_after(spectra, rows, before), faults, chances)
 
 
-def _contexts(sums: Tensor, faults: Faults, printer: int, allowed: Tensor) -> ExampleTable:
+def _contexts_after(spectra: Tensor, rows: IndexArray, before: Tensor | None = None) -> Tensor:
+    start = torch.zeros(len(MEMORY_WINDOWS), COLUMNS) if before is None else before
+    return _running_context.forward(spectra, start, rows=torch.from_numpy(rows)).transpose(0, 1)
+
+
+def _running(sums: Tensor, faults: Faults, chances: Tensor) -> ExampleTable:
     count, nothing = len(sums), torch.empty(len(sums), 0)
-    severity, printers = severities(faults).expand(count, -1), torch.full((count,), printer)
-    return ExampleTable(sums, severity, printers, allowed.expand(count, -1), nothing, nothing)
+    severity, printer = _severities(faults).expand(count, -1), torch.zeros(count, dtype=torch.long)
+    return ExampleTable(sums, severity, printer, chances.expand(count, -1), nothing, nothing)
 
 
-def _measured(
-    measurements: list[Measurement], faults: Faults, printer: int, allowed: Tensor = _SUBSET_SHARES
+def _whole(
+    measurements: list[Measurement], faults: Faults, chances: Tensor = _BASELINE_CHANCES
 ) -> ExampleTable:
-    sums = _spectra_of(torch.from_numpy(np.concatenate([m.strokes for m in measurements]))).sum(0)
+    """One row for these check-ups together."""
+    strokes = torch.from_numpy(np.concatenate([each.strokes for each in measurements]))
+    sums = _window_spectra(strokes).sum(0).expand(1, len(MEMORY_WINDOWS), -1)
     missing = np.full((3, SWEEP_BANDS, 36), np.nan), np.full((3, 3), np.nan)
-    spectra, logs = mean_sweeps(tuple(measurements)) or missing
-    return ExampleTable(
-        sums.expand(1, 2, -1),
-        severities(faults)[None],
-        torch.tensor([printer]),
-        allowed[None],
-        torch.tensor(spectra[None]).float(),
-        torch.tensor(logs[None]).float(),
+    spectra, logs = (
+        torch.tensor(each[None]).float() for each in mean_sweeps(tuple(measurements)) or missing
     )
+    return replace(_running(sums, faults, chances), sweeps=spectra, resonance=logs)
 
 
-@dataclass(frozen=True)
-class Variation:
-    """The chances of what is done to an example, so that one network serves every rig."""
-
-    no_gyro: float = 0.06
-    no_baseline: float = 0.06
-    no_sweeps: float = 0.06
-    turned: float = 0.03
-    """A healthy printer whose sensor was turned on the platform since its last check-up."""
-    gain_spread: float = 0.25
-    """Of the log gain of each channel group, for what no simulated printer happens to have."""
-
-
-NO_VARIATION = Variation(0, 0, 0, 0, 0)
-
-
-def inputs_of(
-    table: ExampleTable, baselines: ExampleTable, generator: torch.Generator, variation: Variation
-) -> tuple[Motion, Sweeps | None, Tensor]:
-    """The network's inputs, with a baseline drawn for each row, and which rows have sweeps."""
-    whole = table.sweeps.shape[1] > 0
-
-    def happens(chance: float) -> Tensor:
-        return torch.rand(len(table), generator=generator) < chance
-
-    subsets = torch.multinomial(table.allowed, 1, generator=generator)[:, 0]
-    baseline = baselines[table.printer * len(_SUBSETS) + subsets]
-    own = happens(variation.no_baseline * whole)
-    has_gyro = ~happens(variation.no_gyro)
-    spread = variation.gain_spread * torch.tensor([0.3, 0.6, 1.0, 1.0])
-    gains = (torch.randn(len(table), 4, generator=generator) * spread).exp()[:, [0, 0, 1, 2, 2, 3]]
-    gains[:, 3:] *= has_gyro[:, None]
-    scale = (gains[:, :, None] * gains[:, None, :]).flatten(1)
-
-    def paired(now: Tensor, then: Tensor) -> Tensor:
-        return torch.stack([now, torch.where(own.view(-1, *[1] * (now.ndim - 1)), now, then)], 1)
-
-    spectra = mean_spectra(table.sums)
-    if not whole:
-        turned = happens(variation.turned) & (table.severity.sum(dim=1) == 0)
-        spectra[turned] = _turn(spectra[turned], generator)
-    reference = paired(spectra[:, 0], mean_spectra(baseline.sums[:, 0]))[:, 1]
-    resonance = (
-        paired(table.resonance, baseline.resonance) if whole else baseline.resonance[:, None]
-    )
-    swept = ~resonance.isnan().flatten(1).any(dim=1) & ~happens(variation.no_sweeps)
-    log_hz = torch.where(swept, resonance[:, -1, :, 0].mean(dim=1), np.log(USUAL_RESONANCE_HZ))
-    fill = torch.ones(len(table)) if whole else table.sums[:, 0, -1] / MEMORY_WINDOWS[0]
-    setting = torch.stack([torch.full_like(fill, whole), ~own, has_gyro, fill, log_hz], dim=1)
-    spectra = spectra * scale[:, None, None]
-    motion = Motion(spectra[:, 0], spectra[:, 1], reference * scale[:, None], setting)
-    if not whole:
-        return motion, None, torch.zeros_like(swept)
-    sweeps = paired(table.sweeps, baseline.sweeps) * scale[:, None, None, None]
-    return motion, Sweeps(sweeps.nan_to_num(), resonance.nan_to_num()), swept
-
-
-def _turn(spectra: Tensor, generator: torch.Generator) -> Tensor:
-    angle = torch.rand(len(spectra), generator=generator) * 2 * np.pi
-    turn = torch.eye(6).repeat(len(spectra), 1, 1)
-    for x in (0, 3):
-        turn[:, x, x] = turn[:, x + 1, x + 1] = angle.cos()
-        turn[:, x, x + 1], turn[:, x + 1, x] = -angle.sin(), angle.sin()
-    turn = turn[:, None, None]
-    return (turn @ torch.unflatten(spectra, -1, (6, 6)) @ turn.transpose(-1, -2)).flatten(-2)
+def _severities(faults: Faults) -> Tensor:
+    row = torch.zeros(len(COMPONENTS) + 1)
+    for name, severity in faults.items():
+        row[component_index(name) if name in PARTS else -1] += max(severity, 0)
+    return row

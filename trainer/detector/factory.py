@@ -2,13 +2,17 @@
 
 import io
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import click
 import numpy as np
 import torch
 from joblib import Parallel, delayed
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from edge.pipeline.model import FACTORY_FILE
@@ -17,66 +21,80 @@ from firmware_protocol.baseline import DETECTOR_RATE_HZ, DETECTOR_WINDOW
 from firmware_protocol.channels import INERTIAL, UNITS
 from firmware_protocol.model_file import DETECTOR_STATES, DetectorCard, ModelCard, Thresholds
 from simulator import FAMILIES
-from trainer.detector import thresholds
-from trainer.detector.examples import (
-    NO_VARIATION,
-    Examples,
-    ExampleTable,
-    examples_of,
-    healthy_prints,
-)
-from trainer.detector.fitting import STEPS, fit, score
+from trainer.detector.calibration import HealthyPrinter, calibrate, plain_scores
+from trainer.detector.examples import Examples, examples_of
+from trainer.detector.fitting import STEPS, fit
 from trainer.detector.graph import FEATURE_COUNT, export_graph, with_rig_layer
-from trainer.detector.network import Network, Scores
-from trainer.detector.population import PrinterRecord, record_long_prints, record_printer
+from trainer.detector.network import Network
+from trainer.detector.population import (
+    PrinterRecord,
+    record_faulty_prints,
+    record_healthy_prints,
+    record_printer,
+)
 from trainer.detector.replay import REPLAY_FILE
 
-FIRST_SEED = 10_000
-"""Tests and benchmarks draw their printers from the seeds below this."""
 PRINTERS = 240
-"""Of each family, with faults. A third as many more stay healthy through longer prints."""
-_HEALTHY_SEED = 20_000
-_HELD_SHARE, _HEALTHY_HELD_SHARE = 1 / 15, 5 / 8
-"""The shares of the two kinds that are not trained on, but set the thresholds and are replayed."""
-_CALIBRATION_STRIDE = 4
-"""Neighbouring windows share nearly all their context, so one in so many stands for them."""
+"""The printers of each family that have faults in both check-ups and prints. The numbers of the
+other kinds of printer follow from it."""
 _REPLAY_ROWS = {"motion": 500, "checkup": 400}
 
+_short_prints = partial(record_healthy_prints, count=5, seconds=200)
+_long_prints = partial(record_healthy_prints, count=3, seconds=900)
 
-def population(
-    record: Callable[[str, int], PrinterRecord | None],
-    families: Sequence[str],
-    seeds: range,
-    jobs: int,
-) -> Iterator[PrinterRecord]:
-    tasks = (delayed(record)(family, seed) for seed in seeds for family in families)
-    yield from filter(None, Parallel(jobs, return_as="generator")(tasks))
+Recorder = Callable[[str, int], PrinterRecord | None]
+T = TypeVar("T")
 
 
-def examples_from(records: Iterable[PrinterRecord]) -> Examples:
-    return Examples.join([examples_of(record, number) for number, record in enumerate(records)])
+@dataclass(frozen=True)
+class SimulatedFamily:
+    training: Examples
+    held: Examples
+    """Printers with faults that are not trained on. They give the replay examples."""
+    healthy: list[HealthyPrinter]
+    """Printers that are not trained on either. Their long prints set the threshold."""
 
 
-@torch.no_grad()
-def calibrate(
-    network: Network, records: Sequence[PrinterRecord], examples: Examples
-) -> DetectorCard:
-    """Thresholds for the stated false-alarm rates, on printers that the network has not seen."""
-    levels, hours = [], 0.0
-    for number, record in enumerate(records):
-        for table, seconds in healthy_prints(record, number):
-            some = table[torch.arange(0, len(table), _CALIBRATION_STRIDE)]
-            log_odds = _log_odds(_score(network, some, examples)).repeat(_CALIBRATION_STRIDE)
-            levels.append(thresholds.alert_level(log_odds))
-            hours += seconds / 3600
-    healthy = examples.checkups[examples.checkups.severity.sum(dim=1) == 0]
-    checkups = _log_odds(_score(network, healthy, examples)).tolist()
-    return DetectorCard(
-        print_threshold=thresholds.exceeded(levels, hours / thresholds.HOURS_PER_FALSE_ALERT),
-        checkup_threshold=thresholds.exceeded(
-            checkups, len(checkups) / thresholds.CHECKUPS_PER_FALSE_ALERT
-        ),
+def simulate_family(family: str, printers: int, jobs: int) -> SimulatedFamily:
+    """Seeds start at 10,000. Tests and benchmarks draw their printers from the seeds below."""
+
+    def simulate(
+        record: Recorder, first: int, count: int, prepare: Callable[[PrinterRecord, Generator], T]
+    ) -> list[T]:
+        seeds = range(first, first + count)
+        done = Parallel(jobs)(delayed(_prepared)(record, family, seed, prepare) for seed in seeds)
+        return [each for each in done if each is not None]
+
+    held = math.ceil(printers / 15)
+    training = [
+        *simulate(record_printer, 10_000 + held, printers - held, examples_of),
+        *simulate(_short_prints, 20_000, printers // 3, examples_of),
+        *simulate(record_faulty_prints, 30_000, 2 * printers, examples_of),
+    ]
+    return SimulatedFamily(
+        Examples.join(training),
+        Examples.join(simulate(record_printer, 10_000, held, examples_of)),
+        simulate(_long_prints, 25_000, math.ceil(printers * 5 / 24), HealthyPrinter.of),
     )
+
+
+def _prepared(
+    record: Recorder, family: str, seed: int, prepare: Callable[[PrinterRecord, Generator], T]
+) -> T | None:
+    recorded = record(family, seed)
+    rng = np.random.default_rng([seed, *family.encode()])
+    return None if recorded is None else prepare(recorded, rng)
+
+
+def build(families: Sequence[SimulatedFamily], steps: int, file: Path) -> None:
+    """Train a network on these families, set its thresholds, and write the model."""
+    network = fit(Examples.join([family.training for family in families]), steps=steps)
+    held = Examples.join([family.held for family in families])
+    detector = calibrate(network, [each for family in families for each in family.healthy], held)
+    write_output(file, model_file(network, detector))
+    if file == FACTORY_FILE:
+        write_output(REPLAY_FILE, replay_file(network, held))
+    click.echo(f"Wrote {file}: {detector}")
 
 
 def model_file(network: Network, detector: DetectorCard) -> bytes:
@@ -93,9 +111,8 @@ def model_file(network: Network, detector: DetectorCard) -> bytes:
     return with_rig_layer(export_graph(network), card, nothing, nothing)
 
 
-@torch.no_grad()
 def replay_file(network: Network, examples: Examples) -> bytes:
-    """The examples that `rig_layer` replays. Half of the printers give those for tests."""
+    """The examples that `rig_layer` replays. Half of the printers give the `_test` arrays."""
     generator = torch.Generator().manual_seed(0)
     arrays: dict[str, NDArray[np.generic]] = {}
     for kind, table in (("motion", examples.contexts), ("checkup", examples.checkups)):
@@ -105,11 +122,9 @@ def replay_file(network: Network, examples: Examples) -> bytes:
             chosen = table[
                 rows[torch.randperm(len(rows), generator=generator)[: _REPLAY_ROWS[kind]]]
             ]
-            scores = _score(network, chosen, examples)
+            scores = plain_scores(network, chosen, examples.baselines)
             ones = torch.ones(len(chosen), 1)
-            inputs = torch.cat(
-                [scores.code.flatten(1), scores.change.flatten(1), ones, scores.logits], 1
-            )
+            inputs = torch.cat([scores.code.flatten(1), scores.change, ones, scores.logits], 1)
             # Rounded so that the file compresses; the features are of the order of 1.
             arrays[name] = ((inputs * 16).round() / 16).half().numpy()
             classes = (1 + chosen.severity.argmax(dim=1)) * (chosen.severity.amax(dim=1) > 0)
@@ -119,51 +134,44 @@ def replay_file(network: Network, examples: Examples) -> bytes:
     return buffer.getvalue()
 
 
-def _score(network: Network, table: ExampleTable, examples: Examples) -> Scores:
-    generator = torch.Generator().manual_seed(0)
-    return score(network, table, examples.baselines, generator, NO_VARIATION)
-
-
-def _log_odds(scores: Scores) -> NDArray[np.float32]:
-    return (scores.logits[:, 1:].logsumexp(dim=1) - scores.logits[:, 0]).numpy()
-
-
 @click.command()
 @click.option(
-    "--without", type=click.Choice(list(FAMILIES)), multiple=True, help="Leave a family out."
+    "--family",
+    "names",
+    type=click.Choice(list(FAMILIES)),
+    multiple=True,
+    default=list(FAMILIES),
+    help="Train on this family. By default, on all.",
 )
 @click.option("--printers", default=PRINTERS, show_default=True, help="Of each family.")
 @click.option("--steps", default=STEPS, show_default=True)
 @click.option("--jobs", default=2, show_default=True, help="Cores to use.")
-@click.option("--out", type=Path, help="Write the model here, and leave the installed one alone.")
-def main(without: tuple[str, ...], printers: int, steps: int, jobs: int, out: Path | None) -> None:
+@click.option(
+    "--out", type=Path, default=FACTORY_FILE, help="Write the model here, not over the installed."
+)
+@click.option(
+    "--left-out",
+    type=Path,
+    metavar="FOLDER",
+    help="Write a model without each family in turn to this folder, and no other.",
+)
+def main(
+    names: tuple[str, ...], printers: int, steps: int, jobs: int, out: Path, left_out: Path | None
+) -> None:
     """Simulate the population, train the network on it, and set its thresholds."""
-    families = [family for family in FAMILIES if family not in without]
-    faulty = range(FIRST_SEED, FIRST_SEED + printers)
-    healthy = range(_HEALTHY_SEED, _HEALTHY_SEED + printers // 3)
-    spared = math.ceil(_HELD_SHARE * len(faulty))
-    healthy_spared = math.ceil(_HEALTHY_HELD_SHARE * len(healthy))
-
-    def simulate(with_faults: range, without_faults: range) -> Iterator[PrinterRecord]:
-        yield from population(record_printer, families, with_faults, jobs)
-        yield from population(record_long_prints, families, without_faults, jobs)
-
-    click.echo(f"Simulating {(len(faulty) + len(healthy)) * len(families)} printers")
-    records = list(simulate(faulty[:spared], healthy[:healthy_spared]))
-    held = examples_from(records)
-    examples = examples_from(simulate(faulty[spared:], healthy[healthy_spared:]))
-    click.echo(
-        f"Training on {len(examples.checkups)} check-ups and {len(examples.contexts)} contexts"
-    )
+    families = {}
+    for name in names:
+        click.echo(f"Simulating the {name} family")
+        families[name] = simulate_family(name, printers, jobs)
+    click.echo("Training")
     torch.set_num_threads(jobs)
-    network = fit(examples, steps=steps)
-    detector = calibrate(network, records, held)
-    write_output(out or FACTORY_FILE, model_file(network, detector))
-    if out is None:
-        write_output(
-            REPLAY_FILE, replay_file(network, examples_from(records[: spared * len(families)]))
-        )
-    click.echo(f"Wrote {out or FACTORY_FILE}: {detector}")
+    if left_out is None:
+        build(list(families.values()), steps, out)
+        return
+    left_out.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        others = [family for other, family in families.items() if other != name]
+        build(others, steps, left_out / f"without-{name}.onnx")
 
 
 if __name__ == "__main__":

@@ -1,27 +1,31 @@
 """Trains the detector's network on simulated printers."""
 
 import math
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from trainer.detector.examples import Examples, ExampleTable, Variation, inputs_of
-from trainer.detector.network import HIDDEN, Motion, Network, Scores, Sweeps
+from trainer.detector.augmentation import Augmentation, network_inputs
+from trainer.detector.examples import Examples, ExampleTable
+from trainer.detector.network import HIDDEN, RODS, Motion, Network, Scores, Sweeps
 from trainer.learning.network import Sparsity, SSAESoftmax, pretrain
 
-STEPS = 6000
-"""Four times as many fit the training printers better, and catch fewer faults on others."""
-_CONTEXTS, _CHECKUPS = 160, 24
-"""In one batch."""
-_PRETRAINING_ROWS, _PRETRAINING_STEPS = 1500, 300
-_REDRAW_STEPS = 50
-_LEARNING_RATE = 3e-3
-_WEIGHT_DECAY = 0.05
+STEPS = 14_000
+_CONTEXTS, _CHECKUPS = 160, 14
+"""The examples of each kind in one batch."""
+_CHECKUP_WEIGHT = 0.3
+"""Of the mean loss on a batch's check-ups, against 1 for its contexts."""
+_PRETRAINING_ROWS, _PRETRAINING_STEPS, _PRETRAINING_RATE = 1500, 300, 3e-3
+_LEARNING_RATE = 6e-3
+_WEIGHT_DECAY = 0.1
 _TAIL_WEIGHT = 1.0
 _HARD_FACTOR = 10.0
 """A healthy example that last passed for a fault is drawn this many times more often."""
+_REDRAW_STEPS = 100
+"""Batches are drawn for this many steps at once, because each draw reads every example's chance."""
 _HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 _HEALTHY_ODDS = 20.0
 """How much likelier health is in use than in training. It moves probabilities, and no alert."""
@@ -29,22 +33,32 @@ _HEALTHY_ODDS = 20.0
 
 def score(
     network: Network,
-    table: ExampleTable,
+    tables: Sequence[ExampleTable],
     baselines: ExampleTable,
     generator: torch.Generator,
-    how: Variation,
+    augmentation: Augmentation,
 ) -> Scores:
-    motion, sweeps, swept = inputs_of(table, baselines, generator, how)
-    inputs, code = network.band_inputs(motion), torch.zeros(1, 1, HIDDEN)
-    sweep_inputs = None if sweeps is None else network.sweep_inputs(sweeps)
+    """Score the rows of all the tables in one pass."""
     # The features need full precision, but the encoders train as well at half, and twice as fast.
-    with torch.autocast("cpu", torch.bfloat16, enabled=network.training and _HAS_BFLOAT16):
-        if sweeps is not None and sweep_inputs is not None:
-            code = network.encode_sweeps(sweep_inputs, sweeps.resonance) * swept[:, None, None]
-        return network.forward(inputs, motion.setting, code)
+    half = torch.autocast("cpu", torch.bfloat16, enabled=network.training and _HAS_BFLOAT16)
+    motions, codes = [], []
+    for table in tables:
+        motion, sweeps, has_sweeps = network_inputs(table, baselines, generator, augmentation)
+        code = torch.zeros(len(table), RODS, HIDDEN)
+        if sweeps is not None:
+            sweep_inputs = network.sweeps.inputs(sweeps)
+            with half:
+                code = network.sweeps(sweep_inputs, sweeps.resonance) * has_sweeps[:, None, None]
+        motions.append(motion)
+        codes.append(code)
+    spectra, settings = zip(*motions, strict=True)
+    inputs = network.motion.inputs(Motion(torch.cat(spectra, dim=1), torch.cat(settings)))
+    with half:
+        return network.forward(*inputs, torch.cat(codes))
 
 
-def loss_of(scores: Scores, severity: Tensor) -> Tensor:
+def losses(scores: Scores, severity: Tensor) -> Tensor:
+    """For each example: the losses of its state, of each part being loose, and of the severity."""
     present = (severity > 0).float()
     classes = torch.cat([1 - present.amax(dim=1, keepdim=True), present], dim=1)
     classes /= classes.sum(dim=1, keepdim=True)
@@ -54,31 +68,33 @@ def loss_of(scores: Scores, severity: Tensor) -> Tensor:
     parts = present[:, :-1]
     each = functional.binary_cross_entropy_with_logits(scores.loose, parts, reduction="none")
     error = (scores.severity + 0.1).log() - (severity[:, :-1] + 0.1).log()
-    return (naming + 0.5 * each.sum(dim=1) + 0.5 * (error.abs() * parts).sum(dim=1)).mean()
+    return naming + 0.5 * each.sum(dim=1) + 0.5 * (error.abs() * parts).sum(dim=1)
 
 
 def pretrain_encoders(network: Network, examples: Examples, generator: torch.Generator) -> None:
     """Start the lower encoders as stacked sparse auto-encoders of the features, with no labels."""
 
-    def start(encoder: nn.Linear, inputs: Tensor) -> None:
-        single = SSAESoftmax(inputs.shape[1], [encoder.out_features], 1, generator, torch.relu)
+    def start(inputs: Tensor, *encoders: nn.Linear) -> None:
+        sizes = [encoder.out_features for encoder in encoders]
+        stack = SSAESoftmax(inputs.shape[1], sizes, 1, generator, torch.relu)
         shape = (_PRETRAINING_STEPS, _CONTEXTS)
         batches = partial(torch.randint, len(inputs), shape, generator=generator)
-        optimiser = partial(torch.optim.Adam, lr=_LEARNING_RATE)
-        pretrain(single, inputs, batches, optimiser, Sparsity(), generator)
-        encoder.load_state_dict(single.encoders[0].state_dict())
+        optimiser = partial(torch.optim.Adam, lr=_PRETRAINING_RATE)
+        pretrain(stack, inputs, batches, optimiser, Sparsity(), generator)
+        for encoder, trained in zip(encoders, stack.encoders, strict=True):
+            encoder.load_state_dict(trained.state_dict())
 
     def sample(table: ExampleTable) -> tuple[Motion, Sweeps | None, Tensor]:
         rows = torch.randint(len(table), (_PRETRAINING_ROWS,), generator=generator)
-        return inputs_of(table[rows], examples.baselines, generator, Variation())
+        return network_inputs(table[rows], examples.baselines, generator, Augmentation())
 
-    bands = network.band_inputs(sample(examples.contexts)[0])
-    start(network.band_encoder, bands.flatten(0, 2))
-    codes = network.band_encoder(bands).detach().relu()
-    start(network.motion_encoder, codes.transpose(1, 2).flatten(2).flatten(0, 1))
+    motion = network.motion
+    inputs, weights = motion.inputs(sample(examples.contexts)[0])
+    start(inputs.flatten(1).T.contiguous(), motion.first, motion.second)
+    start(motion.pool(inputs, weights).detach().flatten(0, 1), motion.pooled)
     sweeps = sample(examples.checkups)[1]
     assert sweeps is not None
-    start(network.sweep_band_encoder, network.sweep_inputs(sweeps).flatten(0, 2))
+    start(network.sweeps.inputs(sweeps).flatten(0, 2), network.sweeps.first)
 
 
 def fit(examples: Examples, seed: int = 0, steps: int = STEPS, pretrained: bool = True) -> Network:
@@ -87,32 +103,68 @@ def fit(examples: Examples, seed: int = 0, steps: int = STEPS, pretrained: bool 
     network = Network()
     if pretrained:
         pretrain_encoders(network, examples, generator)
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, _LEARNING_RATE, steps, pct_start=0.05, anneal_strategy="linear"
-    )
-    tables = ((examples.contexts, _CONTEXTS), (examples.checkups, _CHECKUPS))
-    chances = [torch.ones(len(table)) for table, _ in tables]
-    drawn: list[Tensor] = []
-    for step in range(steps):
-        if step % _REDRAW_STEPS == 0:
-            drawn = [
-                torch.multinomial(own, _REDRAW_STEPS * count, True, generator=generator).view(
-                    -1, count
-                )
-                for own, (_, count) in zip(chances, tables, strict=True)
-            ]
-        optimiser.zero_grad()
-        for (table, count), own, batches in zip(tables, chances, drawn, strict=True):
-            rows = batches[step % _REDRAW_STEPS]
-            batch = table[rows]
-            scores = score(network, batch, examples.baselines, generator, Variation())
-            doubt = 1 - scores.logits.detach().softmax(dim=1)[:, 0]
-            own[rows] = 1 + _HARD_FACTOR * doubt.square() * (batch.severity.sum(dim=1) == 0)
-            loss = loss_of(scores, batch.severity)
-            torch.autograd.backward(loss * (count / _CONTEXTS) ** 0.5)
+    optimisers = _optimisers(network)
+    schedules = [
+        torch.optim.lr_scheduler.OneCycleLR(
+            each,
+            _LEARNING_RATE,
+            steps,
+            pct_start=0.05,
+            anneal_strategy="linear",
+            cycle_momentum=False,
+        )
+        for each in optimisers
+    ]
+    samplers = [
+        _HardNegatives(examples.contexts, _CONTEXTS, generator),
+        _HardNegatives(examples.checkups, _CHECKUPS, generator),
+    ]
+    for _ in range(steps):
+        batches = [sampler.draw() for sampler in samplers]
+        scores = score(network, batches, examples.baselines, generator, Augmentation())
+        loss = losses(scores, torch.cat([batch.severity for batch in batches]))
+        network.zero_grad()
+        torch.autograd.backward(loss[:_CONTEXTS].mean() + _CHECKUP_WEIGHT * loss[_CONTEXTS:].mean())
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)
-        optimiser.step()
-        schedule.step()
+        for optimiser, schedule in zip(optimisers, schedules, strict=True):
+            optimiser.step()
+            schedule.step()
+        faulty = 1 - scores.logits.detach().softmax(dim=1)[:, 0]
+        for sampler, own in zip(samplers, torch.split(faulty, [_CONTEXTS, _CHECKUPS]), strict=True):
+            sampler.update(own)
     network.healthy_logit.fill_(math.log(_HEALTHY_ODDS))
     return network.eval().requires_grad_(False)
+
+
+def _optimisers(network: Network) -> list[torch.optim.Optimizer]:
+    """Muon fits the encoders' matrices in far fewer steps than AdamW, which takes the rest."""
+    matrices = [w for w in network.parameters() if w.ndim == 2 and w is not network.head.weight]
+    rest = [w for w in network.parameters() if w.ndim == 1 or w is network.head.weight]
+    return [
+        torch.optim.Muon(matrices, weight_decay=_WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(rest, weight_decay=_WEIGHT_DECAY, fused=True),
+    ]
+
+
+class _HardNegatives:
+    """Draws batches, and favours the healthy examples that the network last took for faults."""
+
+    def __init__(self, table: ExampleTable, size: int, generator: torch.Generator) -> None:
+        self._table, self._size, self._generator = table, size, generator
+        self._chances = torch.ones(len(table))
+        self._batches = self._endless_batches()
+
+    def draw(self) -> ExampleTable:
+        self._rows = next(self._batches)
+        return self._table[self._rows]
+
+    def update(self, faulty: Tensor) -> None:
+        """`faulty` is the network's probability of any fault, for each row of the last batch."""
+        healthy = self._table.severity[self._rows].sum(dim=1) == 0
+        self._chances[self._rows] = 1 + _HARD_FACTOR * faulty.square() * healthy
+
+    def _endless_batches(self) -> Iterator[Tensor]:
+        while True:
+            count = _REDRAW_STEPS * self._size
+            rows = torch.multinomial(self._chances, count, True, generator=self._generator)
+            yield from rows.view(-1, self._size)

@@ -11,29 +11,28 @@ from edge.pipeline.model import blank_inputs, open_session
 from firmware_protocol import model_file
 from firmware_protocol.baseline import DETECTOR_WINDOW, SWEEP_BANDS
 from firmware_protocol.model_file import DETECTOR_STATES, ModelCard
-from trainer.detector.frontend import (
+from trainer.detector.network import HIDDEN, RODS, Motion, Network, Sweeps
+from trainer.detector.spectra import (
     BANDS,
+    COLUMNS,
     MEMORY_WINDOWS,
-    VIEWS,
     RunningContext,
     WindowSpectra,
     mean_spectra,
 )
-from trainer.detector.network import HIDDEN, Motion, Network, Sweeps
 from trainer.export.model_file import anonymise, with_card
 from trainer.export.onnx_graph import export_with_torch
 
-FEATURE_COUNT = VIEWS * HIDDEN + BANDS * 36 + 1
+FEATURE_COUNT = RODS * HIDDEN + BANDS * 36 + 1
 """The network's last code for each rod, the spectra's change from the baseline, and a 1."""
 RIG_WEIGHTS = ("rig_states", "rig_motion", "rig_checkup")
 """The names in the graph of all that differs between the factory model and a rig's."""
 
-_COLUMNS = BANDS * 36 + 1
 _INPUTS = {
     model_file.INPUT: (3, 6, DETECTOR_WINDOW),
     "axes": (3, 3),
-    "context": (2, _COLUMNS),
-    "baseline": (_COLUMNS,),
+    "context": (len(MEMORY_WINDOWS), COLUMNS),
+    "baseline": (COLUMNS,),
     "setting": (5,),
     "sweeps": (2, 3, SWEEP_BANDS, 36),
     "resonance": (2, 3, 3),
@@ -69,25 +68,26 @@ class Graph(nn.Module):
         sweeps: Tensor,
         resonance: Tensor,
     ) -> tuple[Tensor, ...]:
-        whole, has_gyro, has_sweeps = setting[0:1], setting[2:3], setting[3:4]
+        is_checkup, has_gyro = setting[0:1], setting[2:3]
         turned = (axes @ window.reshape(-1, 3, DETECTOR_WINDOW)).reshape(-1, 6, DETECTOR_WINDOW)
-        sums = self.context(self.spectra(turned), context, 1 - whole)
+        sums = self.context(self.spectra(turned), context, 1 - is_checkup)
         channels = 1 + self.gyro * (has_gyro - 1)
         mask = (channels[:, None] * channels).flatten()
-        spectra = mean_spectra(sums) * mask
-        fill = torch.maximum(sums[0, :, -1:] / MEMORY_WINDOWS[0] * (1 - whole), whole)
+        fill = torch.maximum(sums[0, :, -1:] / MEMORY_WINDOWS[0] * (1 - is_checkup), is_checkup)
         ones = torch.ones_like(fill)
         motion = Motion(
-            spectra[0],
-            spectra[1],
-            mean_spectra(baseline[None]) * mask,
+            mean_spectra(torch.cat([sums, (ones * baseline)[None]])) * mask,
             torch.cat([ones * setting[:3], fill, ones * setting[4:]], dim=1),
         )
-        network, swept = self.network, Sweeps(sweeps[None] * mask, resonance[None])
-        code = network.encode_sweeps(network.sweep_inputs(swept), swept.resonance)
-        scores = network.forward(network.band_inputs(motion), motion.setting, code * has_sweeps)
-        features = torch.cat([scores.code.flatten(1), scores.change.flatten(1), ones], dim=1)
-        taught = whole * (features @ self.rig_checkup) + (1 - whole) * (features @ self.rig_motion)
+        # A print has no sweeps, so a branch spares each of its windows the sweep encoder.
+        sweep_code = torch.cond(
+            setting[3] > 0, self._encode_sweeps, _no_sweeps, (sweeps, resonance, mask)
+        )
+        scores = self.network.forward(*self.network.motion.inputs(motion), sweep_code)
+        features = torch.cat([scores.code.flatten(1), scores.change, ones], dim=1)
+        taught = (
+            features @ self.rig_motion * (1 - is_checkup) + features @ self.rig_checkup * is_checkup
+        )
         logits = scores.logits[:, :-1] @ self.rig_states + taught
         return (
             logits.softmax(dim=1),
@@ -97,6 +97,14 @@ class Graph(nn.Module):
             features,
             sums[:, -1],
         )
+
+    def _encode_sweeps(self, spectra: Tensor, resonance: Tensor, mask: Tensor) -> Tensor:
+        encoder, sweeps = self.network.sweeps, Sweeps(spectra[None] * mask, resonance[None])
+        return encoder.forward(encoder.inputs(sweeps), sweeps.resonance)
+
+
+def _no_sweeps(spectra: Tensor, resonance: Tensor, mask: Tensor) -> Tensor:
+    return mask.new_zeros(1, RODS, HIDDEN)
 
 
 def export_graph(network: Network) -> onnx.ModelProto:

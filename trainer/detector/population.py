@@ -1,4 +1,4 @@
-"""What one simulated printer records for training: check-ups and prints, healthy and not."""
+"""Simulates the check-ups and prints, healthy and faulty, that the factory model learns from."""
 
 from dataclasses import dataclass
 
@@ -16,15 +16,16 @@ from simulator.toolpaths import toolpath
 
 Faults = dict[str, float]
 
-HEALTHY_S, FAULTY_S = 70, 50
-"""Each print is healthy for the first of these times, and has a fault for the second."""
 BELTS = tuple(name for name, part in PARTS.items() if part.end is None)
 JOINTS = tuple(name for name, part in PARTS.items() if part.end)
 
 _WAITING_S = 45
-_LONG_PRINTS, _LONG_PRINT_S = 5, 200
+_ONSET_S, _FAULT_LENGTH_S = 70, 50
+"""A print of `record_printer` is healthy for the first time, and has a fault for the second."""
+_ONSETS_S, _FAULT_LENGTHS_S = (15, 65), (30, 110)
+"""The ranges of those two times in `record_faulty_prints`."""
 _BANDWIDTHS_HZ = {188: 0.45, 98: 0.4, 256: 0.1, 42: 0.05}
-"""With the share of printers at each. A sensor may ignore the setting that it is sent."""
+"""Each with its share of the printers, because a sensor may ignore the setting that it is sent."""
 _CHECKUP_SEVERITIES, _PRINT_SEVERITIES = (0.2, 1.6), (0.6, 1.6)
 
 
@@ -41,6 +42,8 @@ class PrintRecord:
     counts: Counts
     oriented_by: Measurement
     """The check-up from which the sensor's orientation is known."""
+    onset_s: float = _ONSET_S
+    """When the faults begin, if there are any."""
 
 
 @dataclass(frozen=True)
@@ -52,10 +55,10 @@ class PrinterRecord:
 
 
 def record_printer(family: str, seed: int) -> PrinterRecord | None:
-    """None if its healthy check-ups cannot be measured."""
+    """A printer with check-ups and prints of every kind. None if its baseline is unmeasurable."""
     rng = np.random.default_rng([seed, *family.encode(), *b"record"])
     printer = Printer.draw(seed, family)
-    bandwidth_hz = float(rng.choice(list(_BANDWIDTHS_HZ), p=list(_BANDWIDTHS_HZ.values())))
+    bandwidth_hz = _bandwidth_hz(rng)
     altered = alter(printer, rng)
     baseline = [record for _ in range(3) for record in _checkup(printer, rng, {}, bandwidth_hz)]
     tight = {str(rng.choice(BELTS)): -rng.uniform(0.1, 1)} if rng.random() < 0.25 else {}
@@ -69,13 +72,7 @@ def record_printer(family: str, seed: int) -> PrinterRecord | None:
     for faults in _draw_faults(rng, (BELTS, BELTS, BELTS, JOINTS, JOINTS), _PRINT_SEVERITIES):
         is_altered = rng.random() < 0.2
         machine = altered if is_altered else printer
-        if rng.random() < 0.3:
-            machine = machine.with_retuned_shaper(_seed(rng))
-        gcode = toolpath(machine, _seed(rng), HEALTHY_S + FAULTY_S)
-        run = Simulation(machine, _day(rng), gcode, bandwidth_hz=bandwidth_hz, loop=True)
-        healthy = run.read(round(HEALTHY_S * DETECTOR_RATE_HZ))
-        run.set_faults(faults)
-        counts = np.vstack([healthy, run.read(round(FAULTY_S * DETECTOR_RATE_HZ))])[:, :6].copy()
+        counts = _print(machine, rng, bandwidth_hz, _ONSET_S, faults, _FAULT_LENGTH_S)
         source = changed[0] if is_altered else baseline[rng.integers(len(baseline))]
         prints.append(PrintRecord(faults, counts, source.measurement))
     resting = Simulation(printer, _day(rng), _waiting(printer, rng), bandwidth_hz=bandwidth_hz)
@@ -84,27 +81,67 @@ def record_printer(family: str, seed: int) -> PrinterRecord | None:
     return PrinterRecord(baseline, checkups, prints)
 
 
-def record_long_prints(family: str, seed: int) -> PrinterRecord | None:
-    """A printer that stays healthy through longer prints: what false alerts are counted on."""
+def record_faulty_prints(family: str, seed: int) -> PrinterRecord | None:
+    """A printer with one check-up, and prints whose faults start early or late and last longer.
+
+    Prints differ from each other far more than check-ups do, so training needs many more of them.
+    """
+    rng = np.random.default_rng([seed, *family.encode(), *b"prints"])
+    printer = Printer.draw(seed, family)
+    bandwidth_hz = _bandwidth_hz(rng)
+    baseline = _checkup(printer, rng, {}, bandwidth_hz)
+    if not baseline:
+        return None
+    drawn = _draw_faults(rng, (BELTS, BELTS, JOINTS, JOINTS), _PRINT_SEVERITIES)
+    prints = []
+    for faults in drawn[: None if rng.random() < 0.3 else -1]:
+        onset_s, faulty_s = round(rng.uniform(*_ONSETS_S)), rng.uniform(*_FAULT_LENGTHS_S)
+        counts = _print(printer, rng, bandwidth_hz, onset_s, faults, faulty_s)
+        prints.append(PrintRecord(faults, counts, baseline[0].measurement, onset_s))
+    return PrinterRecord(baseline, [], prints)
+
+
+def record_healthy_prints(
+    family: str, seed: int, count: int, seconds: float
+) -> PrinterRecord | None:
+    """A printer that stays healthy through `count` prints, some after a change that is no fault."""
     rng = np.random.default_rng([seed, *family.encode(), *b"healthy"])
     printer = Printer.draw(seed, family)
-    bandwidth_hz = float(rng.choice(list(_BANDWIDTHS_HZ), p=list(_BANDWIDTHS_HZ.values())))
+    bandwidth_hz = _bandwidth_hz(rng)
     altered = alter(printer, rng)
     machines = (printer, printer, printer, altered)
     checkups = [each for machine in machines for each in _checkup(machine, rng, {}, bandwidth_hz)]
     if len(checkups) < len(machines):
         return None
     prints = []
-    for number in range(_LONG_PRINTS):
+    for number in range(count):
         source = -1 if rng.random() < 0.2 else number % 3
-        machine = machines[source]
-        if rng.random() < 0.3:
-            machine = machine.with_retuned_shaper(_seed(rng))
-        gcode = toolpath(machine, _seed(rng), _LONG_PRINT_S)
-        run = Simulation(machine, _day(rng), gcode, bandwidth_hz=bandwidth_hz, loop=True)
-        counts = run.read(round(_LONG_PRINT_S * DETECTOR_RATE_HZ))[:, :6].copy()
+        counts = _print(machines[source], rng, bandwidth_hz, seconds, {}, 0)
         prints.append(PrintRecord({}, counts, checkups[source].measurement))
     return PrinterRecord(checkups[:3], checkups[3:], prints)
+
+
+def _bandwidth_hz(rng: Generator) -> float:
+    return float(rng.choice(list(_BANDWIDTHS_HZ), p=list(_BANDWIDTHS_HZ.values())))
+
+
+def _print(
+    printer: Printer,
+    rng: Generator,
+    bandwidth_hz: float,
+    healthy_s: float,
+    faults: Faults,
+    faulty_s: float,
+) -> Counts:
+    if rng.random() < 0.3:
+        printer = printer.with_retuned_shaper(_seed(rng))
+    gcode = toolpath(printer, _seed(rng), healthy_s + faulty_s)
+    run = Simulation(printer, _day(rng), gcode, bandwidth_hz=bandwidth_hz, loop=True)
+    counts = run.read(round(healthy_s * DETECTOR_RATE_HZ))
+    if faults:
+        run.set_faults(faults)
+        counts = np.vstack([counts, run.read(round(faulty_s * DETECTOR_RATE_HZ))])
+    return counts[:, :6].copy()
 
 
 def _checkup(
@@ -116,7 +153,7 @@ def _checkup(
 
 
 def alter(printer: Printer, rng: Generator) -> Printer:
-    """After one of the changes that are no fault."""
+    """The printer after one random change that is no fault."""
     changes = (
         *[printer.with_remounted_sensor] * 3,
         printer.with_new_sensor,
@@ -133,7 +170,7 @@ def record_checkup(
     bandwidth_hz: float | None = None,
     rate_hz: float = DETECTOR_RATE_HZ,
 ) -> Counts:
-    """On a day of its own: perhaps with fans, knocks, a neighbour, a stall or a slower speed."""
+    """Simulate a check-up on a new day, perhaps with fans, knocks, a pause or a slower speed."""
     size = printer.geometry
     speed = size.speed_mm_s if rng.random() < 0.95 else rng.uniform(50, 100)
     lines = checkup_gcode(Geometry(size.radius_mm, size.height_mm, speed)).splitlines()
@@ -173,7 +210,10 @@ def _draw_faults(
     severities: tuple[float, float],
     hidden: str | None = None,
 ) -> list[Faults]:
-    """One of each kind, and then either two at once or one that is no belt or joint."""
+    """Draw one fault of each kind, and then either two at once or one that is no belt or joint.
+
+    `hidden` names a fault that is never drawn, because it would not show.
+    """
 
     def one(names: tuple[str, ...], low: float, high: float) -> Faults:
         return {str(rng.choice(names)): float(np.exp(rng.uniform(np.log(low), np.log(high))))}

@@ -13,9 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from firmware_protocol.arrays import Float32Array
-from trainer.detector.frontend import VIEWS
 from trainer.detector.graph import FEATURE_COUNT
-from trainer.detector.network import HIDDEN
+from trainer.detector.network import HIDDEN, RODS
 from trainer.detector.replay import (
     KNOWN,
     factory_logits,
@@ -44,7 +43,7 @@ _STRENGTHS = (1.0, 0.7, 0.5, 0.3, 0.15)
 """What the parts' weights are scaled by in turn, until the simulated printers lose nothing."""
 _HEADROOM = 0.5
 """The log odds under the threshold past which a layer may lift no healthy simulated example."""
-_CODE = VIEWS * HIDDEN
+_CODE = RODS * HIDDEN
 
 
 class RigLayer(nn.Module):
@@ -58,12 +57,12 @@ class RigLayer(nn.Module):
     def matrix(self) -> Tensor:
         """(features, states), as the model file holds it."""
         belts = torch.kron(torch.eye(3), self.by_kind[0, :-1].repeat(2)[:, None] / 2)
-        rods = torch.kron(torch.eye(VIEWS), self.by_kind[1, :-1, None].contiguous())
+        rods = torch.kron(torch.eye(RODS), self.by_kind[1, :-1, None].contiguous())
         parts = functional.pad(
             torch.cat([belts, rods], dim=1), (1, 0, 0, FEATURE_COUNT - _CODE - 1)
         )
         shared = functional.pad(
-            self.by_kind[:, -1].repeat_interleave(torch.tensor([3, VIEWS])), (1, 0)
+            self.by_kind[:, -1].repeat_interleave(torch.tensor([3, RODS])), (1, 0)
         )
         return torch.cat([parts, (self.by_part + shared)[None]])
 

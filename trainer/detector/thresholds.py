@@ -1,5 +1,6 @@
 """Alert thresholds, from healthy data and a stated false-alarm rate."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,8 +12,9 @@ HOURS_PER_FALSE_ALERT = 300.0
 CHECKUPS_PER_FALSE_ALERT = 500.0
 
 _LEVELS = np.arange(-8, 16, 0.1)
-_TAIL = 30
-"""The highest healthy levels that an exponential tail is fitted to."""
+_TAIL_SHARE = 0.01
+"""An exponential tail is fitted to this share of the healthy runs. Below them the levels lie closer
+together, so a larger share would set the threshold too low."""
 _OWN_MARGIN = 1.0
 """How far a threshold stays above the highest level that the rig has shown while healthy."""
 _OWN_RELIEF = 2.0
@@ -35,7 +37,7 @@ def alert_level(log_odds: NDArray[np.floating]) -> float:
 def exceeded(levels: Sequence[float], times: float) -> float:
     """The level that healthy runs like these would exceed so many times, a fraction perhaps."""
     highest = np.sort(levels)[::-1]
-    count = min(_TAIL, len(highest) - 1)
+    count = math.ceil(_TAIL_SHARE * len(highest))
     scale = np.mean(highest[:count] - highest[count])
     return round(float(highest[count] + scale * np.log(count / times)), 1)
 

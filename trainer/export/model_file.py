@@ -82,15 +82,23 @@ def anonymise(graph: onnx.GraphProto, keep: set[str]) -> None:
     def rename(name: str) -> str:
         return names.setdefault(name, f"v{len(names)}")
 
-    del graph.value_info[:]
-    for described in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
-        del described.metadata_props[:]  # torch notes source lines here, with their paths.
-    for node in graph.node:
-        node.name = node.doc_string = ""
-        node.input[:] = map(rename, list(node.input))
-        node.output[:] = map(rename, list(node.output))
-    for tensor in graph.initializer:
-        tensor.name = rename(tensor.name)
+    def rename_all(graph: onnx.GraphProto) -> None:
+        del graph.value_info[:]
+        for described in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+            del described.metadata_props[:]  # torch notes source lines here, with their paths.
+        for node in graph.node:
+            node.name = node.doc_string = ""
+            node.input[:] = map(rename, list(node.input))
+            node.output[:] = map(rename, list(node.output))
+            for attribute in node.attribute:
+                if attribute.HasField("g"):
+                    rename_all(attribute.g)
+                    for port in attribute.g.output:
+                        port.name = rename(port.name)
+        for tensor in graph.initializer:
+            tensor.name = rename(tensor.name)
+
+    rename_all(graph)
     for port in (*graph.input, *graph.output):
         for axis, dimension in enumerate(port.type.tensor_type.shape.dim):
             if dimension.dim_param:

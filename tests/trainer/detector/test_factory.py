@@ -7,25 +7,31 @@ from edge.pipeline import Model
 from edge.pipeline.detector import Detector
 from edge.pipeline.evidence import FaultCusum
 from edge.pipeline.model import FACTORY_FILE
+from edge.pipeline.motion import is_moving
 from edge.pipeline.policy import EVIDENCE_TO_ALERT, FULL_STEP_LOG_ODDS
 from edge.pipeline.windows import for_detector, whole_windows
+from firmware_protocol.channels import INERTIAL, to_units
 from firmware_protocol.model_file import DETECTOR_STATES
-from simulator import FAMILIES
 from tests.support.rigs_in_memory import baseline_of, factory, printing
 from trainer.detector import factory as building
 from trainer.detector import thresholds
-from trainer.detector.examples import NO_VARIATION
-from trainer.detector.fitting import fit, score
-from trainer.detector.population import record_printer
+from trainer.detector.calibration import plain_scores
+from trainer.detector.examples import (
+    BASELINES_PER_PRINTER,
+    Examples,
+    consecutive_contexts,
+    examples_of,
+)
+from trainer.detector.fitting import fit
+from trainer.detector.population import record_faulty_prints, record_printer
 
 
 def test_the_command_builds_a_model_that_a_rig_accepts(tmp_path):
-    without = [word for family in list(FAMILIES)[1:] for word in ("--without", family)]
     options = ["--printers", "3", "--steps", "40", "--jobs", "1", "--out", tmp_path / "small.onnx"]
     installed = FACTORY_FILE.read_bytes()
     threads = torch.get_num_threads()
     result = CliRunner().invoke(
-        building.main, [*without, *map(str, options)], catch_exceptions=False
+        building.main, ["--family", "kossel", *map(str, options)], catch_exceptions=False
     )
     torch.set_num_threads(threads)
     content = (tmp_path / "small.onnx").read_bytes()
@@ -35,17 +41,42 @@ def test_the_command_builds_a_model_that_a_rig_accepts(tmp_path):
     assert b".py" not in content, "no path of the machine that built it"
 
 
-def test_the_pipeline_shows_the_network_what_training_did():
-    record = record_printer("kossel", 0)
-    examples = building.examples_from([record])
+@pytest.fixture(scope="module")
+def record():
+    return record_printer("kossel", 0)
+
+
+def test_the_pipeline_shows_the_network_what_training_did(record):
+    examples = examples_of(record, np.random.default_rng(0))
     network = fit(examples, steps=40, pretrained=False)
     model = Model(building.model_file(network, factory().card.detector))
     detector = Detector(model, tuple(each.measurement for each in record.baseline[:2]))
+
+    def trained_on(table):
+        return plain_scores(network, table, examples.baselines).logits[:, :-1].softmax(1).numpy()
+
     table = examples.checkups[torch.tensor([5])]
-    table.allowed[:] = torch.eye(table.allowed.shape[1])[0]
-    logits = score(network, table, examples.baselines, torch.Generator(), NO_VARIATION).logits
-    answers = detector.run_checkup(record.checkups[2].measurement)
-    assert answers.probabilities[0] == pytest.approx(logits[0, :-1].softmax(0).numpy(), abs=1e-3)
+    table.baseline_chances[:] = torch.eye(BASELINES_PER_PRINTER)[0]
+    output = detector.run_checkup(record.checkups[2].measurement)
+    assert output.probabilities == pytest.approx(trained_on(table), abs=1e-3)
+
+    run = record.prints[0]
+    windows = whole_windows(to_units(run.counts, INERTIAL), 45)
+    windows = windows[is_moving(windows[:, :, :3], run.oriented_by.rest_g)]
+    detector.start_context(run.oriented_by.mounting, has_gyro=True)
+    output = detector.run_windows(for_detector(windows))
+    table = consecutive_contexts(record, stride=1)[0]
+    assert output.probabilities == pytest.approx(trained_on(table), abs=2e-3)
+
+
+def test_joined_examples_keep_each_printer_s_own_baselines(record):
+    rng = np.random.default_rng(0)
+    full, prints_only = examples_of(record, rng), examples_of(record_faulty_prints("q5", 0), rng)
+    assert len(prints_only.checkups) == 0, "its one check-up has no other to be compared with"
+    joined = Examples.join([Examples.join([full, prints_only]), prints_only])
+    last = joined.contexts.printer[-1] * BASELINES_PER_PRINTER
+    assert joined.contexts.printer.unique().tolist() == [0, 1, 2]
+    assert torch.equal(joined.baselines.sums[last:], prints_only.baselines.sums)
 
 
 def test_turning_the_printer_by_a_third_moves_every_answer_to_the_next_tower():

@@ -2,14 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from trainer.detector.frontend import (
+from trainer.detector.spectra import (
     BAND_HZ,
     MEMORY_WINDOWS,
-    ResponseFeatures,
     RunningContext,
     WindowSpectra,
     mean_spectra,
-    rod_axes,
 )
 
 RNG = np.random.default_rng(0)
@@ -39,25 +37,8 @@ def test_the_context_is_the_same_in_one_batch_or_window_by_window():
     for row in spectra:
         context = running(row[None], context)[:, 0]
     assert torch.allclose(context, at_once, atol=1e-5)
+    some = torch.tensor([7, 49])
+    chosen = running(spectra, torch.zeros_like(context), rows=some)
+    assert torch.allclose(chosen, running(spectra, torch.zeros_like(context))[:, some], atol=1e-5)
     counts = [np.exp(-np.arange(50) / memory).sum() for memory in MEMORY_WINDOWS]
     assert context[:, -1].tolist() == pytest.approx(counts, rel=1e-4)
-
-
-def test_the_response_depends_on_the_machine_and_not_on_what_it_prints():
-    def features(sizes, yaw_per_g):
-        windows = np.zeros((400, 6, 45))
-        windows[:, :2] = RNG.normal(0, np.reshape(sizes, (2, 1)), (400, 2, 45))
-        windows[:, 5] = yaw_per_g * windows[:, 0]
-        return ResponseFeatures()(mean_spectra(spectra_of(windows).sum(0)))[:, :, :16]
-
-    usual = features((0.2, 0.2), 20)
-    assert (features((0.4, 0.25), 20) - usual).abs().max() < 0.15
-    assert (features((0.2, 0.2), 60) - usual).abs().max() > 0.4
-
-
-def test_each_rod_s_axes_are_a_turn_or_a_mirror_of_the_others():
-    axes = rod_axes()
-    for turn in axes:
-        assert turn @ turn.T == pytest.approx(np.eye(6), abs=1e-12)
-        assert np.linalg.det(turn[3:, 3:]) == pytest.approx(1), "rotation rates are axial vectors"
-    assert [round(np.linalg.det(turn[:3, :3])) for turn in axes] == [1, -1] * 3
