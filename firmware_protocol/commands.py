@@ -28,9 +28,11 @@ class Register(IntEnum):
     UNLOCK = 0x69
 
 
-# Only the codes on which all firmwares agree, and 200 Hz. Code 1 is 0.1 or 0.2 Hz, and code 10 is
-# 100, 125 or 200 Hz. Code 11 is 200 Hz on the BWT901 but stops the stream of a 2015 JY901.
-RATE_CODES = {0.5: 2, 1.0: 3, 2.0: 4, 5.0: 5, 10.0: 6, 20.0: 7, 50.0: 8, 100.0: 9, 200.0: 11}
+# The BWT901's codes. All firmwares agree up to 100 Hz, except on code 1, which is left out. On a
+# 2015 JY901, code 10 is 200 Hz and code 11 stops the stream.
+RATE_CODES = {
+    0.5: 2, 1.0: 3, 2.0: 4, 5.0: 5, 10.0: 6, 20.0: 7, 50.0: 8, 100.0: 9, 125.0: 10, 200.0: 11,
+}  # fmt: skip
 BANDWIDTH_CODES = {256: 0, 188: 1, 98: 2, 42: 3, 20: 4, 10: 5, 5: 6}
 
 FACTORY_RATE_HZ = 10.0
@@ -54,6 +56,15 @@ def set_rate(rate_hz: float) -> SensorCommand:
         choices = ", ".join(f"{rate:g}" for rate in RATE_CODES)
         raise RigwatchError(f"the sensor has no rate of {rate_hz:g} Hz; choose one of {choices}")
     return SensorCommand(Register.RATE, RATE_CODES[rate_hz])
+
+
+def safe_to_save(wanted_hz: float, sending_hz: float) -> float:
+    """The rate to save to flash on the way to `wanted_hz`, when it cannot be tried unsaved first.
+
+    Saving the code for 200 Hz would silence a 2015 JY901 for good. The code for 125 Hz tells the
+    firmwares apart: that sensor then sends 200 Hz, and one that sends 125 Hz knows the other code.
+    """
+    return 125.0 if wanted_hz == 200 and sending_hz != 125 else wanted_hz
 
 
 def set_bandwidth(bandwidth_hz: int) -> SensorCommand:

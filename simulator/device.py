@@ -18,7 +18,7 @@ from simulator.simulation import Simulation
 
 _OUTPUT_OFF = 0x0D
 _FACTORY_RESET, _REBOOT = 0x01, 0xFF
-_RATES = {code: rate for rate, code in RATE_CODES.items()} | {1: 0.2, 10: 125.0}
+_RATES = {code: rate for rate, code in RATE_CODES.items()} | {1: 0.2}
 _BANDWIDTHS = {code: hertz for hertz, code in BANDWIDTH_CODES.items()}
 _ALLOWED = {
     Register.RATE: {*_RATES, _OUTPUT_OFF},

@@ -18,6 +18,8 @@ class _Stage(Enum):
     NOTHING = auto()
     ASKED_BANDWIDTH = auto()
     WROTE = auto()
+    RESTORED = auto()
+    """The sensor had forgotten the settings. They were written, and are saved once they work."""
     WROTE_AGAIN = auto()
     """The settings were written a second time, and saved if that could help."""
     ALL = auto()
@@ -70,24 +72,27 @@ class Setup:
         waiting = self.sending or now_s < self._check_at_s
         if rate_hz == self._wanted_hz and channels == CHANNELS:
             self.condition, self._had_rate = conditions.OK, True
-            if not waiting:
+            if self._stage is _Stage.RESTORED:
+                self._write(save=True)
+                self._stage = _Stage.ALL
+            elif not waiting:
                 self._check_bandwidth()
         elif waiting:
             return
-        elif self._stage is _Stage.WROTE:
-            self._write_settings(save=rate_hz in RATE_CODES)
+        elif self._stage in (_Stage.WROTE, _Stage.RESTORED):
+            self._write_settings(rate_hz, save=rate_hz in RATE_CODES)
             self._stage = _Stage.WROTE_AGAIN
         elif self._stage is _Stage.WROTE_AGAIN:
             self.condition = self._why_not_set(rate_hz, channels)
             if now_s > self._check_at_s + _TRY_AGAIN_S:
-                self._write_settings(save=False)
+                self._write_settings(rate_hz, save=False)
         else:
             forgot = self._had_rate and rate_hz != self._wanted_hz
             self.condition = conditions.SETTING_UP
             if forgot:
                 self.condition = conditions.wrong_rate(rate_hz, self._wanted_hz, "setting it again")
-            self._write_settings(save=forgot and rate_hz in RATE_CODES)
-            self._stage = _Stage.WROTE
+            self._write_settings(rate_hz, save=False)
+            self._stage = _Stage.RESTORED if forgot and rate_hz in RATE_CODES else _Stage.WROTE
 
     def _check_bandwidth(self) -> None:
         """Another program may have set the rate and left the factory's narrow bandwidth."""
@@ -106,9 +111,12 @@ class Setup:
             return conditions.POWER_CYCLE
         return conditions.wrong_rate(rate_hz, self._wanted_hz, conditions.SLOW_LINK)
 
-    def _write_settings(self, save: bool) -> None:
-        rate = commands.set_rate(self._wanted_hz)
-        self._write(commands.set_content(), self._bandwidth, rate, save=save)
+    def _write_settings(self, rate_hz: float, save: bool) -> None:
+        settings = [commands.set_content(), self._bandwidth]
+        if rate_hz != self._wanted_hz:
+            next_hz = commands.safe_to_save(self._wanted_hz, rate_hz) if save else self._wanted_hz
+            settings.append(commands.set_rate(next_hz))
+        self._write(*settings, save=save)
 
     def _write(self, *settings: SensorCommand, save: bool) -> None:
         for command in (*settings, SAVE) if save else settings:

@@ -23,8 +23,8 @@ def test_commands_match_the_datasheet(command, wire):
 
 
 def test_settings_that_the_sensor_lacks_are_refused():
-    with pytest.raises(RigwatchError, match=r"no rate of 125 Hz.*50, 100"):
-        commands.set_rate(125)
+    with pytest.raises(RigwatchError, match=r"no rate of 150 Hz.*50, 100"):
+        commands.set_rate(150)
     with pytest.raises(RigwatchError, match="no bandwidth of 50 Hz"):
         commands.set_bandwidth(50)
 

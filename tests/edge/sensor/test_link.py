@@ -39,10 +39,18 @@ class Counting:
         return counts
 
 
+class Jy901(Sensor):
+    """The 2015 firmware, whose two highest rate codes mean 200 Hz and a single sample."""
+
+    @property
+    def rate_hz(self):
+        return {125: 200.0, 200: 0.0}.get(super().rate_hz, super().rate_hz)
+
+
 class LinkBench:
-    def __init__(self, firmware=Firmware.AT_ONCE, saved_rate_hz=None, **settings):
+    def __init__(self, firmware=Firmware.AT_ONCE, saved_rate_hz=None, kind=Sensor, **settings):
         self.printer = Counting()
-        self.sensor = Sensor(self.printer, firmware, saved_rate_hz)
+        self.sensor = kind(self.printer, firmware, saved_rate_hz)
         self.link = SensorLink(SensorSettings(**settings), 0.0)
         self.speed = settings.get("clock_speed", 1)
         self.decoder, self.now, self.blocks, self.seen = Decoder(), 0.0, [], []
@@ -107,6 +115,33 @@ def test_firmware_that_wants_a_power_cycle_gets_one_save_and_the_owner_is_asked(
     assert bench.misjudged() <= 1
 
 
+@pytest.mark.parametrize(("kind", "rates"), [(Jy901, [200]), (Sensor, [125, 200])])
+@pytest.mark.parametrize("pi_restarts", [False, True])
+def test_two_hundred_hertz_is_reached_without_saving_a_code_that_silences_the_sensor(
+    kind, rates, pi_restarts
+):
+    bench = LinkBench(Firmware.POWER_CYCLE, kind=kind, rate_hz=200)
+    for rate_hz in rates:
+        assert bench.run(80, step=0.1).link.condition.name == "power-cycle"
+        bench.sensor.power_cycle()
+        assert bench.sensor.rate_hz == rate_hz
+        if pi_restarts:
+            bench.link = SensorLink(SensorSettings(rate_hz=200), bench.now)
+        else:
+            bench.run(3, lambda data: b"")
+    assert (bench.run(10).link.condition.name, bench.sensor.saves) == ("ok", len(rates))
+
+
+@pytest.mark.parametrize(("kind", "saved_rate_hz"), [(Jy901, 125), (Sensor, 200)])
+def test_turning_channels_on_leaves_a_right_rate_alone(kind, saved_rate_hz):
+    bench = LinkBench(Firmware.POWER_CYCLE, saved_rate_hz, kind, rate_hz=200)
+    for command in (commands.UNLOCK, commands.set_content([0x51, 0x52]), commands.SAVE):
+        bench.sensor.write(command.to_bytes())
+    bench.sensor.power_cycle()
+    bench.run(10).sensor.power_cycle()
+    assert (bench.run(5).link.condition.name, bench.sensor.rate_hz) == ("ok", 200)
+
+
 def test_a_sensor_that_is_right_is_only_asked_for_its_bandwidth():
     bench = LinkBench(saved_rate_hz=100).run(120, step=0.45)
     assert bench.written == commands.read_register(commands.Register.BANDWIDTH).to_bytes()
@@ -125,8 +160,9 @@ def test_what_another_program_left_wrong_is_put_right(setting):
     assert bench.link.condition.name == "ok"
 
 
-def test_a_sensor_that_forgets_its_rate_is_an_alarm_and_is_then_saved():
-    bench = LinkBench().run(7)
+@pytest.mark.parametrize("rate_hz", [100, 200])
+def test_a_sensor_that_forgets_its_rate_is_an_alarm_and_is_then_saved(rate_hz):
+    bench = LinkBench(rate_hz=rate_hz).run(7)
     bench.sensor.power_cycle()
     bench.run(10)
     assert (bench.alarms, bench.link.condition.name, bench.sensor.saves) == (
@@ -135,8 +171,10 @@ def test_a_sensor_that_forgets_its_rate_is_an_alarm_and_is_then_saved():
         1,
     )
     bench.assert_none_lost()
-    assert bench.recordings == [10, 100, 10, 100]
+    assert bench.recordings == [10, rate_hz, 10, rate_hz]
     assert bench.misjudged() <= 3
+    bench.sensor.power_cycle()
+    assert bench.sensor.rate_hz == rate_hz
 
 
 def test_seventy_hertz_is_named_and_never_passed_off_as_a_hundred():
