@@ -71,13 +71,17 @@ def init(
     if as_json:
         return echo_json(done)
     say(f"Workspace {done.workspace}: {', '.join(done.rigs)}, with the broker at {done.broker}.")
-    if done.broker_folder:
+    broker_is_here = done.broker.startswith("localhost:")
+    together = done.broker_folder and done.configs and len(done.rigs) == 1 and not broker_is_here
+    if done.broker_folder and not together:
         say(f"Copy {done.broker_folder} to the broker's machine, and in it: sudo sh install.sh")
-    if done.broker_folder and done.broker.startswith("localhost:"):
+    if done.broker_folder and broker_is_here:
         say("That broker serves this computer alone. For a Pi, run `rigwatch init --pi HOST`.")
     for config in done.configs:
-        name = Path(config).name
-        say(f"Copy {config} to its Pi, and there: sudo rigwatch-edge install --config {name}")
+        paths = [config, str(done.broker_folder)] if together else [config]
+        names = " ".join(Path(path).name for path in paths)
+        say(f"Copy {' and '.join(paths)} into a clone of rigwatch on the rig's Pi, and there run:")
+        say(f"  sudo sh systemd/install.sh {names}")
     for login in done.service_logins:
         say(f"Optional: {login} says how to connect that service.")
     if not done.broker_folder and not done.configs:

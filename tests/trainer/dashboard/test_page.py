@@ -79,7 +79,7 @@ def test_a_hundred_rigs_with_the_troubled_one_first_and_its_rod_marked(browser, 
 def test_a_new_owner_is_led_on_and_no_checkup_is_offered_during_a_print(browser, url, rig):
     with opened(browser, url) as page:
         steps = section(page, "Getting started")
-        expect(steps).to_contain_text("rigwatch-edge install")
+        expect(steps).to_contain_text("sudo sh systemd/install.sh")
         press(steps, "Hide")
         expect(steps).to_be_hidden()
         press(page, "Show the first steps")

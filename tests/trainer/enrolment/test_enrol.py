@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -8,6 +9,7 @@ from edge.shared.mqtt import BadCertificate, Connection, LoginRefused
 from firmware_protocol.signing import public_key_of
 from tests.support.broker import Listener, Mosquitto, free_port
 from tests.support.waiting import wait_for
+from tests.support.workspace import Cli
 from trainer.enrolment.enrol import initialise
 from trainer.store.workspace import Workspace
 from trainer.workflows.status import warnings
@@ -93,3 +95,15 @@ def test_an_expired_certificate_is_renewed_without_touching_the_rigs(tmp_path):
     assert warnings(Workspace(tmp_path)) == []
     with own_broker(tmp_path), Connection(broker_of(tmp_path, "delta")) as connection:
         assert connection.connected
+
+
+def test_init_prints_the_install_line_of_the_guide(tmp_path):
+    cli = Cli(tmp_path)
+    (line,) = [
+        line.strip() for line in cli("init", "--pi", "pi.test").split("\n") if "sudo" in line
+    ]
+    assert line in (Path(__file__).parents[3] / "docs/guide.md").read_text().splitlines()
+
+    second = cli("init", "--rig", "b")  # The broker is on the first rig's Pi, not on this one's.
+    assert "sudo sh systemd/install.sh b.toml\n" in second
+    assert "to the broker's machine" in second

@@ -21,7 +21,7 @@ function steps(api, { config, trouble, printer, baseline, isMeasured, loose }) {
     [
       "Connect",
       trouble ??
-        `Plug the sensor into the Pi, and copy \`${config}\` there. Run \`sudo rigwatch-edge install --config ${api.name}.toml\` on it, and set up the broker if \`rigwatch init\` asked you to. The rig then shows here by itself`,
+        `Plug the sensor into the Pi, and copy \`${config}\` into a clone of rigwatch on it. Run \`sudo sh systemd/install.sh ${api.name}.toml\` there, and set up the broker if \`rigwatch init\` asked you to. The rig then shows here by itself`,
     ],
     [
       "Check-up",
