@@ -1,7 +1,9 @@
 """What each release stored must open whole in every later one."""
 
 import json
+import re
 import shutil
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +30,7 @@ from tests.support.workspace import new_rig
 from trainer.rigs.client import RigClient
 from trainer.store.workspace import Workspace
 from trainer.workflows.files import import_file
+from trainer.workflows.retrain import retrain
 
 HERE = Path(__file__).parent
 
@@ -97,6 +100,13 @@ def test_a_rig_from_before_the_detector_asks_for_new_checkups_and_never_says_nor
     assert not [payload for payload in heard.on("state") if b'"state":"normal"' in payload]
 
 
+def test_retraining_leaves_a_rig_from_before_the_detector_on_the_factory_model(tmp_path):
+    rig = Workspace(shutil.copytree(HERE / "v1/workspace", tmp_path / "workspace")).rig()
+    models, pushes = rig.models.all(), rig.models.pushes()
+    assert "is from rigwatch 0.1" in retrain(rig).reason
+    assert (rig.models.all(), rig.models.pushes()) == (models, pushes)
+
+
 def test_a_detector_its_alert_state_and_the_pis_baseline():
     own = StateFile(HERE / "v2/pi" / BASELINE_FILE, OwnBaseline).load()
     assert len(Pipeline(Model.factory(), own_baseline=own).baseline) == 2
@@ -105,3 +115,10 @@ def test_a_detector_its_alert_state_and_the_pis_baseline():
     assert [alert.state for alert in pipeline.alerts] == ["SB-2"] == [*pipeline.checkup.loose]
     pipeline.feed("later", 0, checkup_samples(ORDINARY, 2), CHANNELS, 100, 2e6)
     assert pipeline.checkup.range.recording == "later" and pipeline.health is not None
+
+
+def test_the_package_has_the_version_that_the_changelog_begins_with():
+    """`reproduce` names its cached fits by that version, so a new release must not reuse it."""
+    root = HERE.parents[1]
+    newest = re.findall(r"^## (\d\S*)", (root / "CHANGELOG.md").read_text(), re.MULTILINE)[0]
+    assert tomllib.loads((root / "pyproject.toml").read_text())["project"]["version"] == newest

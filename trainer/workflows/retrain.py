@@ -12,6 +12,11 @@ from trainer.workflows.train import Progress, train
 
 NEW_SAMPLES = 30_000
 """Five minutes at 100 Hz: less than this is not worth a retraining."""
+# Such a rig runs the factory model, which, as on a new rig, only the owner may replace.
+_OUTDATED = (
+    "the rig's model is from rigwatch 0.1; run `rigwatch label normal --checkups 2`, then train "
+    "and push yourself"
+)
 
 
 def held_back(rig: Rig) -> str | None:
@@ -58,11 +63,14 @@ def retrain(rig: Rig, *, seed: int = 0, progress: Progress | None = None) -> Dec
         running = running_version(rig)
         assert running is not None
         try:
-            window = Model(rig.models.file(running)).card.window
-            candidate = train(
-                rig, window=window, seed=seed, progress=progress, origin="retraining"
-            ).version
-            promote, reason = _judge(rig, candidate, running)
+            card = Model(rig.models.file(running)).card
+            if card.outdated:
+                reason = _OUTDATED
+            else:
+                candidate = train(
+                    rig, window=card.window, seed=seed, progress=progress, origin="retraining"
+                ).version
+                promote, reason = _judge(rig, candidate, running)
         except RigwatchError as error:
             reason = f"training failed: {error}"
     with rig.workspace.database.transaction():
