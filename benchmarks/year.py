@@ -31,7 +31,7 @@ from trainer.datasets.dataset import Dataset, training_set
 from trainer.enrolment.enrol import initialise
 from trainer.store.workspace import Workspace
 from trainer.workflows.push import queue_push
-from trainer.workflows.repair import record_repair
+from trainer.workflows.repair import DoubtfulRepairError, record_repair
 from trainer.workflows.retrain import retrain
 from trainer.workflows.train import DEFAULT_WINDOW, build, train
 
@@ -97,7 +97,7 @@ class Year:
         for week in range(WEEKS):
             if week == REPAIR_AT:
                 self.printer = self.printer.with_new_belt(COMPONENTS.index(self.belt), week)
-                record_repair(self, self.rig, "new belt", self.baseline)
+                self.record_new_belt()
             self.week(week, wrong[week // 2])
             if week % RETRAIN_EVERY == RETRAIN_EVERY - 1:
                 decision = retrain(self.rig)
@@ -107,6 +107,14 @@ class Year:
                     print(f"  week {week}: {decision.reason[:150]}")
                 self.deliver()
         return first
+
+    def record_new_belt(self):
+        """A new belt can be softer than the old one was, and then the owner has to insist."""
+        try:
+            record_repair(self, self.rig, "new belt", self.baseline)
+        except DoubtfulRepairError:
+            self.counts["insisted"] += 1
+            record_repair(self, self.rig, "new belt", self.baseline, insist=True)
 
     def week(self, week, mislabel):
         slack = (week - WEAR_FROM) / (REPAIR_AT - WEAR_FROM) if week < REPAIR_AT else 0
@@ -159,8 +167,12 @@ def main():
             now = year.test_checkups()
             tally(first, then, results["The first"])
             tally(year.running, now, results["The last"])
-            tally(year.from_labels_alone(), now, results["The last, from its labels alone"])
+            alone = year.from_labels_alone()
+            tally(alone, now, results["The last, from its labels alone"])
             print(f"printer {seed}: {dict(year.counts)}")
+            for file in (first, year.running, alone):
+                card = Model(file).card.detector
+                print(f"  thresholds: {card.checkup_threshold}, {card.print_threshold} in prints")
         print("| Model | Named at severity 1 | 0.5 | 0.25 | 0.15 | Wrong part | False alerts |")
         for name, outcomes in results.items():
             cells = [f"{sum(outcomes[key])} of {len(outcomes[key])}" for key in SEVERITIES]
