@@ -9,7 +9,7 @@ import subprocess
 import sys
 from collections import Counter, defaultdict
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +42,7 @@ class BenchmarkRig:
         self.models = {name: Model(Path(file).read_bytes()) for name, file in models.items()}
         self.counts = {name: Counter() for name in models}
         self.values = defaultdict(list)
+        self.gcode = cache(partial(_stretch, self.printer))
         self.healthy = [self.checkup({}) for _ in range(2)]
         self.baselines = {}
         for name, model in self.models.items():
@@ -125,7 +126,7 @@ class BenchmarkRig:
         seconds = 60 * self.options.minutes
         for seed in range(self.options.prints):
             retuned = self.printer.with_retuned_shaper(seed) if seed % 3 == 2 else None
-            self._count_print(_stretch(self.printer, seed, seconds), seconds, retuned)
+            self._count_print(self.gcode(seed, seconds), seconds, retuned)
         if self.printer.bed_radius_mm >= 75:
             self._count_print(f"M104 S200\nM106 S255\n{PAPER_MOTION}", 150, None)
 
@@ -151,7 +152,7 @@ class BenchmarkRig:
         for number, state in enumerate((*COMPONENTS, *OTHER_FAULTS)):
             fault = _either_end(state, self.rng)
             seed = (number + self.printer.seed) % self.options.prints
-            gcode = _stretch(self.printer, seed, 60 * self.options.minutes)
+            gcode = self.gcode(seed, 60 * self.options.minutes)
             run = self.simulate(gcode, loop=True)
             healthy = run.read(LEAD_S * rate)
             run.set_faults({fault: 1})
@@ -181,7 +182,6 @@ class BenchmarkRig:
             _tally(self.counts["installed"], row, _outcome([state], alerts))
 
 
-@lru_cache(maxsize=8)
 def _stretch(printer, seed, seconds):
     """A print that is too short for the stretch gives way to another seed's."""
     while True:
