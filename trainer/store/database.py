@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,14 @@ GIVE_WAY_S = 0.12
 
 def _schema(name: str) -> str:
     return files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+class _ThreadConnection(sqlite3.Connection):
+    """One thread's connection. It closes when that thread ends or the `Database` is dropped."""
+
+    def __del__(self) -> None:
+        with suppress(sqlite3.ProgrammingError):  # It was never opened.
+            self.close()
 
 
 class Database:
@@ -134,7 +142,13 @@ class Database:
 
     def _connection(self) -> sqlite3.Connection:
         if not hasattr(self._local, "connection"):
-            opened = sqlite3.connect(self.path, timeout=_BUSY_TIMEOUT_S, isolation_level=None)
+            opened = sqlite3.connect(
+                self.path,
+                timeout=_BUSY_TIMEOUT_S,
+                isolation_level=None,
+                check_same_thread=False,  # Another thread may be the one that drops it.
+                factory=_ThreadConnection,
+            )
             # A rig deletes samples once we acknowledge them, so a commit must survive a power cut.
             opened.execute("PRAGMA synchronous=FULL")
             opened.execute("PRAGMA foreign_keys=ON")

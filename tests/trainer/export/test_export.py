@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import onnx
 import pytest
@@ -46,12 +48,14 @@ class Unusual(Plain):
 
 @pytest.mark.parametrize("module", [Plain, Unusual])
 def test_the_file_is_pinned_quiet_and_carries_test_windows(capfd, recwarn, module):
+    gc.collect()  # What earlier tests left open must not warn during this one.
+    recwarn.clear()
     model = onnx.load_from_string(export_onnx(module(), CARD, hums([0, 1]), OUTPUTS))
     onnx.checker.check_model(model)
     assert model.ir_version == model_file.IR_VERSION
     assert [each.version for each in model.opset_import] == [model_file.OPSET]
     assert not any(node.doc_string or node.name or node.metadata_props for node in model.graph.node)
-    assert (capfd.readouterr(), len(recwarn)) == (("", ""), 0)
+    assert (capfd.readouterr(), [each.message for each in recwarn]) == (("", ""), [])
 
     tests = ModelCard.from_json(model.metadata_props[0].value).tests
     windows = [np.frombuffer(each.window, "<f4").reshape(2, 45) for each in tests]

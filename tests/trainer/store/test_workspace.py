@@ -1,3 +1,4 @@
+import gc
 import sqlite3
 from contextlib import closing
 
@@ -6,6 +7,7 @@ import pytest
 from firmware_protocol.errors import RigwatchError
 from firmware_protocol.messages import Range
 from tests.support.workspace import a_state, an_alert, batch, new_rig, noise
+from trainer.store.database import Database
 from trainer.store.workspace import Workspace
 
 
@@ -86,3 +88,14 @@ def test_alerts_that_a_reflashed_rig_has_forgotten_are_closed(tmp_path):
     journal.set_state(a_state(alerts=(an_alert(), kept)))
     journal.set_state(a_state(run="next", alerts=(kept,)))
     assert journal.alerts() == [kept, an_alert(status="cleared")]
+
+
+def test_a_store_that_is_dropped_closes_its_connection(tmp_path, recwarn):
+    path = tmp_path / "store.sqlite"
+    Database.create(path)
+    gc.collect()
+    recwarn.clear()
+    database = Database(path)
+    assert path.with_name("store.sqlite-wal").exists()
+    del database
+    assert not path.with_name("store.sqlite-wal").exists() and not recwarn
