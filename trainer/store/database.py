@@ -28,7 +28,7 @@ def _schema(name: str) -> str:
 
 
 class _ThreadConnection(sqlite3.Connection):
-    """One thread's connection. It closes when that thread ends or the `Database` is dropped."""
+    """One thread's connection. It has no owner to close it, so it closes itself when collected."""
 
     def __del__(self) -> None:
         with suppress(sqlite3.ProgrammingError):  # It was never opened.

@@ -98,4 +98,5 @@ def test_a_store_that_is_dropped_closes_its_connection(tmp_path, recwarn):
     database = Database(path)
     assert path.with_name("store.sqlite-wal").exists()
     del database
+    gc.collect()
     assert not path.with_name("store.sqlite-wal").exists() and not recwarn
