@@ -37,7 +37,7 @@ class PoolStatistics:
 
     @cached_property
     def graph(self) -> NeighbourGraph:
-        """The neighbour graph, in a metric that is learnt from the labelled windows unordered.
+        """The neighbour graph, in a metric that is learnt from the labelled windows alone.
 
         A metric that had seen pseudo-labels would pull each window towards its own pseudo-label.
         """
